@@ -1,0 +1,1 @@
+"""The composition root, and the only reader of settings."""
