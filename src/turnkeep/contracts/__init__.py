@@ -1,1 +1,1 @@
-"""The vocabulary that every layer shares. Nothing here does I/O."""
+"""The vocabulary that every layer shares."""
