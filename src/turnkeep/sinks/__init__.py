@@ -1,0 +1,1 @@
+"""Where telemetry records go: logs, Prometheus, PostHog, Sentry and alerts."""

@@ -1,0 +1,3 @@
+from tests.flags.plane import open_plane
+
+__all__ = ["open_plane"]
