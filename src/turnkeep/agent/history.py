@@ -114,9 +114,9 @@ def _answer_open_calls(messages: list[Message]) -> list[Message]:
         run = list(group)
         blocks = [block for message in run if not isinstance(message["content"], str) for block in message["content"]]
         if role == "assistant":
-            open_calls = [block["id"] for block in blocks if block.get("type") == "tool_use" and "id" in block]
+            open_calls = [str(block["id"]) for block in blocks if block.get("type") == "tool_use" and "id" in block]
         elif open_calls:
-            results = [block.get("tool_use_id") for block in blocks]
+            results = {str(block.get("tool_use_id")) for block in blocks}
             missing = [result_block(each, NOT_RUN, is_error=True) for each in open_calls if each not in results]
             if missing:
                 run[0] = {**run[0], "content": [*missing, *blocks_of(run[0])]}

@@ -1,13 +1,15 @@
 """The SDK's clients, used for credentials, signing and transport. Bodies go out and come back as bytes."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 from urllib.parse import quote
 
+import aiohttp
 import anthropic
 import httpx2
+from aiohttp.http import HttpProcessingError
 
 from turnkeep.agent.faults import Fault, Outages
 from turnkeep.agent.models import Model, Models, Receiver, Request
@@ -20,6 +22,7 @@ DEFAULT_STALL_SECONDS = 90.0
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 0.25
 """After `message_stop`, how long to wait for the end of the response, which lets the connection be used again."""
+_SDK_NETWORK_ERRORS = (anthropic.APIConnectionError, httpx2.TransportError)
 _HEADERS = {"Accept-Encoding": "identity"}
 
 
@@ -89,7 +92,7 @@ class SdkModels:
                     watchdog.stop()
         except TimeoutError:
             raise Fault("stall") from None
-        except (anthropic.APIConnectionError, httpx2.TransportError, OSError) as error:
+        except (*_SDK_NETWORK_ERRORS, aiohttp.ClientError, HttpProcessingError, OSError) as error:
             raise Fault("connection", detail=type(error).__name__) from None
         finally:
             if response is not None:
@@ -116,11 +119,16 @@ class SdkModels:
             else:
                 client, decoder = self._direct_client(), SseDecoder()
             response = await client.post(
-                path, cast_to=httpx2.Response, content=body, options={"headers": headers}, stream=True, stream_cls=None
+                _url(client.base_url, path),
+                cast_to=httpx2.Response,
+                content=body,
+                options={"headers": headers},
+                stream=True,
+                stream_cls=None,
             )
         except anthropic.APIStatusError as error:
             raise _fault_of(error) from None
-        except (anthropic.APIConnectionError, httpx2.TransportError):
+        except _SDK_NETWORK_ERRORS:
             raise
         except Exception as error:
             # With no key, region or AWS credentials, the SDKs raise TypeError, ValueError, RuntimeError and their own.
@@ -140,9 +148,24 @@ class SdkModels:
         return self._bedrock[region]
 
 
+def _url(base: httpx2.URL, path: str) -> str:
+    """The SDK parses a relative path three more times than a whole URL."""
+    return path if base.query else str(base).rstrip("/") + path
+
+
+def chunks_of(response: httpx2.Response) -> AsyncIterable[bytes]:
+    """aiohttp's own reader, because the three generators wrapped round it add a fifth to the cost of a delta.
+
+    The way to it is not public. An SDK that moves it costs that speed and nothing else.
+    """
+    stream: Any = response.stream
+    with suppress(AttributeError):
+        stream = stream._body._stream._aiohttp_response.content.iter_any()
+    return cast(AsyncIterable[bytes], stream)
+
+
 async def _read(response: httpx2.Response, decoder: Decoder, receive: Receiver, watchdog: _Watchdog) -> None:
-    # The response's own iterators add decompression and re-chunking, of no use here and paid for on every delta.
-    async for chunk in cast(httpx2.AsyncByteStream, response.stream):
+    async for chunk in chunks_of(response):
         watchdog.heard = True
         try:
             events = decoder.feed(chunk)

@@ -21,6 +21,8 @@ from turnkeep.testing.seen import SeenRequest
 Script = Sequence[Scripted] | Callable[[SeenRequest], Scripted]
 
 _MAX_REQUEST_BYTES = 32 * 2**20
+_DEMO_REQUESTS_KEPT = 200
+"""With no script it may serve for days."""
 _HOLD_POLL_SECONDS = 0.01
 _RESET_DELAY_SECONDS = 0.05
 
@@ -42,6 +44,7 @@ class ScriptedModel:
         self._position = 0
         self._port = port
         self._rules = Rules()
+        self._script_error: Exception | None = None
 
     @property
     def environment(self) -> dict[str, str]:
@@ -73,6 +76,9 @@ class ScriptedModel:
     def __exit__(self, *_: object) -> None:
         self._loop.call_soon_threadsafe(self._stopping.set)
         self._thread.join()
+        # An assertion in a script function runs in the server's thread, where no test would hear of it.
+        if self._script_error:
+            raise self._script_error
 
     def _run(self, listener: socket.socket) -> None:
         with listener, self._runner:
@@ -100,6 +106,8 @@ class ScriptedModel:
         if provider == "anthropic" and not body.get("stream"):
             request.rejection = "stream: the stand-in only streams"
         self.requests.append(request)
+        if self._script is demo_reply:
+            del self.requests[:-_DEMO_REQUESTS_KEPT]
         reply = HttpError(400, request.rejection) if request.rejection else self._next_reply(request)
         if isinstance(reply, HttpError):
             return _error_response(reply, provider)
@@ -115,7 +123,11 @@ class ScriptedModel:
 
     def _next_reply(self, request: SeenRequest) -> Reply | Events | HttpError:
         if callable(self._script):
-            scripted = self._script(request)
+            try:
+                scripted = self._script(request)
+            except Exception as error:
+                self._script_error = self._script_error or error
+                return HttpError(400, "The script raised an exception.")
         elif self._position < len(self._script):
             scripted = self._script[self._position]
             self._position += 1
