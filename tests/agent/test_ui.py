@@ -59,8 +59,9 @@ def test_near_misses_are_repaired(text):
         ("other", '{"a": true}\n```', "- **a**: true"),
         ("stock-card", '{"symbol": "A", "price": 12', '```\n{"symbol": "A", "price": 12\n```'),
         ("stock-card", "[" * 3000 + "\n```", "```\n" + "[" * 3000 + "\n```"),
+        ("stock-card", "[{a:'x" * 40 + "\n```", "```\n" + "[{a:'x" * 40 + "\n```"),
     ],
-    ids=["invalid", "unknown", "cut short", "deep"],
+    ids=["invalid", "unknown", "cut short", "deep", "not near valid"],
 )
 def test_what_does_not_fit_becomes_markdown(name, rest, markdown):
     items, notices = shown(f"```ui-{name}\n{rest}")

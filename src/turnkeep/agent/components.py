@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import json_repair
@@ -14,7 +15,6 @@ from turnkeep.contracts.jsonio import dumps, loads, nests_deeper_than
 
 NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"
 
-# Repair is slow on long input, and it runs on the event loop.
 MAX_REPAIR_CHARS = 20_000
 _MAX_DEPTH = 32
 
@@ -57,7 +57,7 @@ class Components:
     def render(self, name: str, body: str, *, closed: bool) -> Ui | str:
         """A `ui` frame's data or, when the body does not fit, Markdown that says the same."""
         # Repair would pass off a block that was cut short as a whole one.
-        value = _read(body, repair=closed and len(body) <= MAX_REPAIR_CHARS)
+        value = _read(body, repair=closed)
         if found := self._models.get(_loosely(name)):
             try:
                 props = found[1].model_validate_json(dumps(value)).model_dump(mode="json", by_alias=True)
@@ -79,10 +79,16 @@ def _read(body: str, *, repair: bool) -> Any:
         value = loads(body)
     except ValueError:
         try:
-            value = loads(json_repair.repair_json(body)) if repair else None
+            value = loads(json_repair.repair_json(body)) if repair and _is_near_valid(body) else None
         except (ValueError, RecursionError):
             return None
     return None if nests_deeper_than(value, _MAX_DEPTH) else value
+
+
+def _is_near_valid(body: str) -> bool:
+    """Repair runs on the event loop, and takes seconds on long text or on thousands of open brackets."""
+    depths = accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", body))
+    return len(body) <= MAX_REPAIR_CHARS and max(depths, default=0) <= _MAX_DEPTH
 
 
 def _bullets(value: dict[str, Any] | list[Any], indent: str) -> list[str]:
