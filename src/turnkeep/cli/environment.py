@@ -12,6 +12,8 @@ from turnkeep.contracts.errors import SetupError
 
 DOTENV = Path(".env")
 DATA_DIR = Path(".turnkeep")
+DATA_DIR_VARIABLE = "TURNKEEP_DATA_DIR"
+"""Points other commands at a `dev` that was started with --data-dir."""
 CONNECTIONS_FILE = "env"
 
 _NAME_A_DEPLOYMENT = ("REDIS_URL", "TURNKEEP_URL")
@@ -47,7 +49,7 @@ def project_variables() -> dict[str, str]:
 
 def load_local_files() -> None:
     given = project_variables()
-    dev = read_variables(DATA_DIR / CONNECTIONS_FILE)
+    dev = read_variables(Path(given.get(DATA_DIR_VARIABLE, DATA_DIR), CONNECTIONS_FILE))
     # Half of one deployment's settings and half of another's would send a command to the wrong place.
     if any(name in given and given[name] != dev.get(name) for name in _NAME_A_DEPLOYMENT):
         dev = {}
