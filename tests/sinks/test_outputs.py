@@ -83,8 +83,14 @@ async def test_sentry_gets_only_what_needs_action(open_plane, recorder, patient)
     events = [json.loads(body(request).splitlines()[2]) for request in recorder.requests]
     assert [event["tags"]["stage"] for event in events] == ["analyse", "callback", "start", "claim_cleanup"]
     assert events[0]["tags"] == {
-        "surface": "radar", "dispatch_path": "workflow", "dispatch_source": "redis-override", "job_id": "j1",
-        "workflow_run_id": "w1", "error_class": "Overloaded", "stage": "analyse", "environment": "production",
+        "surface": "radar",
+        "dispatch_path": "workflow",
+        "dispatch_source": "redis-override",
+        "job_id": "j1",
+        "workflow_run_id": "w1",
+        "error_class": "Overloaded",
+        "stage": "analyse",
+        "environment": "production",
     }
     assert not {"request", "exception", "threads", "stacktrace", "breadcrumbs"} & events[0].keys()
 

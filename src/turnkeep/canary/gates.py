@@ -30,11 +30,14 @@ class Gate:
     parity: bool = False
     """A difference either way is harm."""
     higher_is_better: bool = False
+    eager: bool = False
+    """It is harm once the path is surely worse, and probably by more than the margin. Others must be sure of both."""
 
 
 COMPLETION = Gate(
-    "completion", Column.ATTEMPTS, Column.FAILURES, "points", 0.5, 0.03, 0.05, True, higher_is_better=True
-)
+    "completion", Column.ATTEMPTS, Column.FAILURES, "points", 0.5, 0.03,
+    alpha=0.05, is_rate=True, higher_is_better=True, eager=True,
+)  # fmt: skip
 GATES = (
     COMPLETION,
     Gate("errors", Column.ATTEMPTS, Column.ERRORS, "points", 2, 0.05, is_rate=True),
@@ -107,7 +110,8 @@ def judge_one(gate: Gate, comparisons: Sequence[Comparison], margin: float) -> G
 
     limit = math.log1p(margin / 100) if gate.unit == "percent" else margin / 100
     size = abs(found.difference) if gate.parity else found.difference
-    verdict: Verdict = "harm" if size - radius > limit else "proven" if size + radius < limit else "no harm seen"
+    harm = size > max(radius, limit) if gate.eager else size - radius > limit
+    verdict: Verdict = "harm" if harm else "proven" if size + radius < limit else "no harm seen"
     low, high = sorted(_shown(gate, found.difference + side * radius) for side in (-1, 1))
     return GateResult(gate.name, verdict, *facts, low, high)
 
