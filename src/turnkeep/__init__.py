@@ -7,9 +7,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from turnkeep.app import Agent, App, ToolContext, tool
+    from turnkeep.app import (
+        Agent,
+        App,
+        Blocks,
+        FailJob,
+        JobCall,
+        McpServer,
+        Model,
+        Reject,
+        SkipJob,
+        ToolContext,
+        ToolError,
+        TurnPlan,
+        TurnRecord,
+        TurnRequest,
+        tool,
+    )
 
-__all__ = ["Agent", "App", "ToolContext", "tool"]
+__all__ = [
+    "Agent",
+    "App",
+    "Blocks",
+    "FailJob",
+    "JobCall",
+    "McpServer",
+    "Model",
+    "Reject",
+    "SkipJob",
+    "ToolContext",
+    "ToolError",
+    "TurnPlan",
+    "TurnRecord",
+    "TurnRequest",
+    "tool",
+]
 
 
 def __getattr__(name: str) -> Any:

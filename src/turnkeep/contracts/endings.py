@@ -20,11 +20,11 @@ MISSING_USER = Ending.failed("missing_user", "The job names no user.")
 ABANDONED = Ending.failed("abandoned", "The job failed an attempt, and its sender did not deliver it again.")
 
 
-def closing_frames(first_id: int, result: Finished) -> list[bytes]:
-    """`error`, if there is one, and then `done`."""
-    closing = []
+def closing_frames(run_id: str, first_id: int, result: Finished) -> list[bytes]:
+    """`error`, if there is one, and then `done`. Even a run that never ran begins with `start`."""
+    closing = [] if first_id else [frames.encode(0, "start", frames.Start(version=frames.VERSION, run_id=run_id))]
     if failure := result.failure:
         error = frames.Error(code=failure.code, message=failure.message, retryable=failure.retryable)
-        closing.append(frames.encode(first_id, "error", error))
+        closing.append(frames.encode(first_id + len(closing), "error", error))
     done = frames.Done(status=result.status, stop_reason=result.stop_reason, usage=result.transcript.usage.to_json())
     return [*closing, frames.encode(first_id + len(closing), "done", done)]

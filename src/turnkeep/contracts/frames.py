@@ -134,6 +134,14 @@ def decode(batch: bytes) -> Iterator[Frame]:
         yield Frame(int(frame_id[4:]), event[7:].decode(), orjson.loads(data[6:]))
 
 
+def first_id(batch: bytes) -> int:
+    return int(batch[4 : batch.index(b"\n")])
+
+
+def count(batch: bytes) -> int:
+    return batch.count(b"\n\n")
+
+
 def skip_to(batch: bytes, frame_id: int) -> bytes:
     """Drop the frames of a batch that come before `frame_id`."""
     found = batch.find(b"\n\nid: %d\n" % frame_id)
@@ -141,7 +149,7 @@ def skip_to(batch: bytes, frame_id: int) -> bytes:
 
 
 def ends_stream(batch: bytes) -> bool:
-    return batch.endswith(b"}\n\n") and batch[: batch.rfind(b"\ndata: ")].endswith(b"\nevent: done")
+    return b"\nevent: done\n" in batch
 
 
 def apply_rewinds(frames: Iterable[Frame]) -> list[Frame]:

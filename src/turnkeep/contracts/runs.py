@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal, NamedTuple, Self
 
 from turnkeep.contracts.dispatch import CHAT, Path
-from turnkeep.contracts.jsonio import Json
 from turnkeep.contracts.journal import Verdict
+from turnkeep.contracts.jsonio import Json
 from turnkeep.contracts.outcomes import Failure, FinalStatus, Finished, Status, Transcript
 from turnkeep.contracts.telemetry import Scope
 from turnkeep.contracts.usage import Usage
@@ -111,6 +111,7 @@ class RunRecord:
     overdue: int = 0
     """Sweeps in a row that found no sign of life."""
     workflow_run_id: str | None = None
+    traceparent: str | None = None
     first_token_ms: int | None = None
     bytes_written: int = 0
     approvals: dict[str, Verdict | Literal["pending"]] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Every Redis key.
 
-A user's keys share a hash tag with one shard of each index, so that one script can change them all on Redis Cluster too.
+A user's keys share a hash tag with one shard of each index, so one script can change them all, even on a cluster.
 Users' text is percent-encoded, so that it can neither collide with another key nor move the tag.
 """
 
@@ -8,7 +8,10 @@ import re
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import quote
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from turnkeep.contracts.runs import RunRef
 
 SHARDS = 16
 
@@ -38,6 +41,40 @@ def override(surface: str) -> str:
     return f"workflow-dispatch:{surface}"
 
 
+def member(ref: RunRef) -> str:
+    """A run's name in an index."""
+    return f"{ref.surface}/{escape(ref.owner)}/{escape(ref.run_id)}"
+
+
+def ref_of(name: bytes) -> RunRef:
+    return RunRef(*map(unquote, name.split(b"/")))
+
+
+class RunKeys(NamedTuple):
+    """In the order in which the run scripts read them."""
+
+    record: str
+    frames: str
+    """Also the name of the channel on which its batches are published."""
+    journal: str
+    deadlines: str
+    input: str
+    result: str
+    recent: str
+    live: str
+    rate: str
+
+
+class ConversationKeys(NamedTuple):
+    """In the order in which the scripts read them."""
+
+    record: str
+    messages: str
+    attachments: str
+    runs: str
+    listing: str
+
+
 @dataclass(frozen=True, slots=True)
 class Keys:
     deployment: str
@@ -55,3 +92,48 @@ class Keys:
 
     def user(self, user_id: str) -> str:
         return f"{self.shard(shard_of(user_id))}:user:{escape(user_id)}"
+
+    def deadlines(self, shard: int) -> str:
+        """When each run next needs looking at. An ended run stays here, as its outbox entry, until it is settled."""
+        return f"{self.shard(shard)}:deadlines"
+
+    def recent(self, shard: int, surface: str) -> str:
+        return f"{self.shard(shard)}:recent:{surface}"
+
+    @property
+    def signals(self) -> str:
+        """The channel that names runs whose holder or successor should look at them now."""
+        return f"turnkeep:{self.deployment}:signals"
+
+    def run(self, ref: RunRef) -> RunKeys:
+        return _run_keys(self, ref)
+
+    def chat_runs(self, user_id: str) -> str:
+        """What the keys of a user's runs begin with."""
+        return f"{self.user(user_id)}:run:"
+
+    def conversations(self, user_id: str) -> str:
+        return f"{self.user(user_id)}:conversations"
+
+    def conversation(self, user_id: str, conversation_id: str) -> ConversationKeys:
+        record = f"{self.user(user_id)}:conversation:{escape(conversation_id)}"
+        parts = (f"{record}:{part}" for part in ("messages", "attachments", "runs"))
+        return ConversationKeys(record, *parts, listing=self.conversations(user_id))  # type: ignore[misc]
+
+
+@lru_cache(maxsize=4096)
+def _run_keys(keys: Keys, ref: RunRef) -> RunKeys:
+    shard = shard_of(ref.owner)
+    owner = keys.user(ref.owner) if ref.is_chat else f"{keys.shard(shard)}:job:{ref.surface}:{escape(ref.owner)}"
+    record = f"{owner}:run:{escape(ref.run_id)}"
+    return RunKeys(
+        record=record,
+        frames=f"{record}:frames",
+        journal=f"{record}:journal",
+        deadlines=keys.deadlines(shard),
+        input=f"{record}:input",
+        result=f"{record}:result",
+        recent=keys.recent(shard, ref.surface),
+        live=f"{owner}:live",
+        rate=f"{owner}:rate",
+    )

@@ -25,6 +25,8 @@ def load(*groups: type[SettingsGroup]) -> tuple[Any, ...]:
             loaded.append(group())
         except ValidationError as invalid:
             for error in invalid.errors():
+                if error["type"] == "default_factory_not_called":
+                    continue
                 reason = error["msg"].removeprefix("Value error, ")
                 where = error["loc"]
                 problems.append(f"{variable_name(group, str(where[0]))}: {reason}" if where else reason)

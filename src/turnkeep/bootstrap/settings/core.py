@@ -21,7 +21,7 @@ class CoreSettings(SettingsGroup):
     @classmethod
     def _is_a_redis_url(cls, url: str) -> str:
         try:
-            parse_url(url)
+            parse_url(url)  # type: ignore[no-untyped-call]
         except ValueError:
             raise ValueError("must look like redis://host:6379 or rediss://:password@host:6380") from None
         return url

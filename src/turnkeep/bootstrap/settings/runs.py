@@ -14,6 +14,10 @@ class RunSettings(SettingsGroup):
     """Attempts at a chat turn whose worker dies. `1` means it is never retried."""
     max_runs: int = Field(1000, ge=1)
     """Turns that one process runs at once. Past it, new turns get 503."""
+    head_start: bool = True
+    """Open a turn's first model request while its workflow starts. If that start fails, the request is wasted."""
+    stall_seconds: float = Field(90, gt=0)
+    """A model call that sends nothing for this long, not even a ping, is made again."""
     no_worker_seconds: float = Field(30, gt=0)
     """A chat turn that no worker has taken by then ends with `no_worker`."""
     orphan_seconds: float = Field(600, gt=0)

@@ -1,0 +1,50 @@
+"""Whether there is room for a new run, in this process and in Redis."""
+
+import asyncio
+from contextlib import suppress
+
+from turnkeep.contracts.errors import Refusal, StoreUnavailable
+from turnkeep.contracts.telemetry import Fault, Scope, Telemetry
+from turnkeep.runs.runner import Runner
+from turnkeep.store.health import Health
+
+POLL_SECONDS = 0.5
+REPORT_EVERY = 60
+COPIES = 3
+"""While Redis takes in a value, it holds it in its input buffer and in the script too."""
+
+
+def claim_unavailable(why: str) -> Refusal:
+    return Refusal("claim_unavailable", f"The run could not be recorded: {why}.", retry_after=2)
+
+
+class Capacity:
+    def __init__(self, runner: Runner, health: Health, telemetry: Telemetry, full_percent: float) -> None:
+        self._runner = runner
+        self._health = health
+        self._telemetry = telemetry
+        self._share = full_percent / 100
+        self._room = float("inf")
+
+    def refusal(self, size: int, *, runs_here: bool) -> Refusal | None:
+        """Why a new run of `size` bytes cannot be taken. A request for a run that exists is served regardless."""
+        if self._runner.draining:
+            return Refusal("draining", "This server is shutting down. Send the request again.", retry_after=1)
+        if runs_here and self._runner.is_full:
+            return Refusal("overloaded", "This server is running as many turns as it can.", retry_after=1)
+        if size * COPIES >= self._room:
+            return claim_unavailable("Redis is nearly full")
+        # Counted at once, or a burst between two readings could fill what is kept free for the kill key.
+        self._room -= size
+        return None
+
+    async def keep_measuring(self) -> None:
+        full_readings = 0
+        while True:
+            with suppress(StoreUnavailable):
+                memory = await self._health.memory()
+                self._room = memory.limit * self._share - memory.used if memory.limit else float("inf")
+            full_readings = full_readings + 1 if self._room <= 0 else 0
+            if full_readings % REPORT_EVERY == 1:
+                self._telemetry.emit(Fault(Scope("redis"), "redis_nearly_full"))
+            await asyncio.sleep(POLL_SECONDS)

@@ -1,0 +1,1 @@
+"""A job's three steps: gate, analyse and deliver."""

@@ -1,0 +1,51 @@
+"""Sending one callback."""
+
+import asyncio
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import httpx2
+from standardwebhooks import Webhook
+
+from turnkeep.contracts import jsonio
+
+TIMEOUT_SECONDS = 15
+
+
+@dataclass(frozen=True, slots=True)
+class Receiver:
+    url: str
+    secret: str = field(repr=False)
+    bearer_token: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    error_class: str | None = None
+    """`None` when the receiver took it."""
+    http_status: int | None = None
+    permanent: bool = False
+
+
+async def send_callback(http: httpx2.AsyncClient, receiver: Receiver, webhook_id: str, payload: object) -> Attempt:
+    body, now = jsonio.dumps(payload), datetime.now(UTC)
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": webhook_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(receiver.secret).sign(webhook_id, now, body.decode()),
+    }
+    if receiver.bearer_token:
+        headers["authorization"] = f"Bearer {receiver.bearer_token}"
+    try:
+        # Streamed, so that a receiver cannot make us read an endless reply.
+        async with (
+            asyncio.timeout(TIMEOUT_SECONDS),
+            http.stream("POST", receiver.url, content=body, headers=headers, follow_redirects=False) as response,
+        ):
+            status = response.status_code
+    except (httpx2.HTTPError, TimeoutError) as error:
+        return Attempt(type(error).__name__)
+    if 200 <= status < 300:
+        return Attempt(http_status=status)
+    return Attempt(f"http_{status}", status, permanent=status < 500 and status not in (408, 429))
