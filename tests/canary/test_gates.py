@@ -7,7 +7,7 @@ from tests.canary.simulation import PRICES, World, share_rolled_back
 from tests.sinks.records import completed, scope
 from turnkeep.canary.gates import COMPLETION, Comparison, judge
 from turnkeep.canary.tally import Tally
-from turnkeep.contracts.telemetry import Dispatched, Fault, StepFailed
+from turnkeep.contracts.telemetry import Dispatched, StepFailed
 from turnkeep.contracts.usage import Usage
 
 
@@ -78,7 +78,6 @@ def test_margins_can_be_widened_and_an_unnoticeable_slowdown_is_no_harm():
     ("record", "gates"),
     [
         (Dispatched(scope("failed"), "workflow", "start_failed"), {"completion", "errors"}),
-        (Fault(scope(), "run_overdue"), {"completion", "errors"}),
         (StepFailed(scope(), "analyse", 1, 2, False, 5, "Overloaded"), {"errors"}),
         (Dispatched(scope(), "workflow", "refused"), set()),
         (completed(status="cancelled"), set()),
@@ -87,6 +86,14 @@ def test_margins_can_be_widened_and_an_unnoticeable_slowdown_is_no_harm():
 def test_what_counts_against_the_chosen_path(record, gates):
     extra = [replace(record, scope=replace(record.scope, user_id=f"workflow-{number}")) for number in range(150)]
     assert harmed(traffic("workflow", 500) + extra + traffic("inline", 500)) == gates
+
+
+def test_a_jobs_jitter_is_no_harm_but_slower_work_is():
+    def jobs(path, **fields):
+        return [replace(run, scope=replace(run.scope, surface="radar")) for run in traffic(path, 500, **fields)]
+
+    assert not harmed(jobs("workflow", duration_ms=62_000, first_token_ms=61_000) + jobs("inline"))
+    assert harmed(jobs("workflow", duration_ms=63_000, first_token_ms=61_000) + jobs("inline")) == {"duration"}
 
 
 def test_one_user_who_fails_all_day_cannot_roll_everyone_back():

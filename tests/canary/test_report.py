@@ -39,6 +39,16 @@ async def test_the_report_has_each_paths_figures(bench):
     assert inline["completion_rate"] == inline["truncation_rate"] == inline["retry_rate"] == 0.5
 
 
+async def test_an_overdue_run_is_one_failure_however_often_it_is_reported(bench):
+    stuck, slow = scope(run_id="stuck"), scope(run_id="slow")
+    for _ in range(3):
+        await bench.see([telemetry.Fault(stuck, "run_overdue"), telemetry.Fault(slow, "run_overdue")])
+    await bench.see([completed(slow, duration_ms=4_000_000), completed(), completed(), completed(scope("inline"))])
+    workflow = (await bench.assessor.report("chat", "1h"))["paths"]["workflow"]
+    assert (workflow["runs"], workflow["never_finished"], workflow["completion_rate"]) == (4, 2, 0.5)
+    assert (await bench.assessor.recent_gates("chat"))[0]["difference"] == -50
+
+
 async def test_the_series_has_a_point_for_every_bucket(bench):
     for runs in (3, 0, 5):
         bench.now += 60

@@ -6,15 +6,12 @@ from contextlib import AsyncExitStack
 import httpx2
 import pytest
 from fastapi import FastAPI
-from fastapi.responses import JSONResponse
 
 from tests.support.environment import OPERATOR_TOKEN
 from turnkeep.bootstrap.control import open_control
 from turnkeep.bootstrap.settings.core import CoreSettings
-from turnkeep.contracts.errors import Refusal
 from turnkeep.gateway.auth import Authenticator
-
-STATUS = {"unauthorized": 401, "invalid_request": 400, "not_found": 404, "rollout_conflict": 409}
+from turnkeep.gateway.errors import handle_errors
 
 
 class Plane:
@@ -26,7 +23,7 @@ class Plane:
         app = FastAPI()
         for router in control.routers:
             app.include_router(router)
-        app.add_exception_handler(Refusal, lambda _, error: JSONResponse(error.message, STATUS[error.code]))
+        handle_errors(app)
         self.api = httpx2.AsyncClient(
             transport=httpx2.ASGITransport(app),
             base_url="http://gateway/api/operator",

@@ -1,12 +1,13 @@
 """The telemetry sink that feeds the canary. It reaches Redis in batches, never from a turn."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from itertools import count
 
 from turnkeep.canary.prices import Prices
 from turnkeep.canary.rollout import Rollout, daily_period
-from turnkeep.canary.tally import Tally
+from turnkeep.canary.tally import Tally, is_overdue
 from turnkeep.contracts.telemetry import Record
 from turnkeep.store.counts import DAY, CountStore
 from turnkeep.store.overrides import OverrideStore
@@ -22,15 +23,20 @@ class CanaryCounter:
         self._clock = clock
         self._open: dict[str, Tally] = {}
         self._unconfirmed: dict[str, tuple[int, float, Tally]] = {}
+        self._overdue: deque[Record] = deque(maxlen=10_000)
         self._batches = count(1)
 
     def __call__(self, record: Record) -> None:
-        surface = record.scope.surface
-        if surface not in self._open:
-            self._open[surface] = Tally(self._prices)
-        self._open[surface].add(record)
+        self._tally(record.scope.surface).add(record)
+        if is_overdue(record):
+            self._overdue.append(record)
 
     async def flush(self) -> None:
+        while self._overdue:
+            scope = (record := self._overdue.popleft()).scope
+            run = (scope.user_id, scope.run_id, scope.job_id, scope.execution_id)
+            if await self._counts.is_first_report(scope.surface, [part or "" for part in run]):
+                self._tally(scope.surface).add_overdue(record)
         # A batch whose reply was lost goes again unchanged, so that Redis can tell whether it has it.
         for surface in list(self._unconfirmed):
             await self._send(surface)
@@ -38,6 +44,11 @@ class CanaryCounter:
             if (tally := self._open.pop(surface)).counts:
                 self._unconfirmed[surface] = (next(self._batches), self._clock(), tally)
                 await self._send(surface)
+
+    def _tally(self, surface: str) -> Tally:
+        if surface not in self._open:
+            self._open[surface] = Tally(self._prices)
+        return self._open[surface]
 
     async def _send(self, surface: str) -> None:
         batch, at, tally = self._unconfirmed[surface]

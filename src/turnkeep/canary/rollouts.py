@@ -123,4 +123,4 @@ def _resumed(rollout: Rollout, now: float) -> Change:
 
 
 def _conflict(message: str) -> Refusal:
-    return Refusal("rollout_conflict", message)
+    return Refusal("conflict", message)

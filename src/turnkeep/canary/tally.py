@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from turnkeep.canary.prices import Prices
 from turnkeep.contracts import telemetry
+from turnkeep.contracts.dispatch import CHAT
 from turnkeep.contracts.telemetry import Completed, Record
 
 PATHS = ("workflow", "inline")
@@ -15,6 +16,7 @@ GROUPS = 512
 BIN_GROWTH = 1.1
 SHAPE_FIELDS = 20
 NANO = 10**9
+OVERDUE_MS = 3_600_000
 
 Evidence = dict[str, list[float]]
 """A row of sums for each `path:group`."""
@@ -35,6 +37,13 @@ class Column(IntEnum):
     LOG_FIRST_TOKEN = 9
     PRICED = 10
     LOG_COST = 11
+
+
+def is_overdue(record: Record) -> bool:
+    """A run that takes over an hour is one failure, whatever becomes of it."""
+    if isinstance(record, Completed):
+        return record.duration_ms > OVERDUE_MS
+    return isinstance(record, telemetry.Fault) and record.kind == "run_overdue"
 
 
 class Tally:
@@ -63,9 +72,6 @@ class Tally:
                 if isinstance(record, telemetry.CallbackFailed) and (record.terminal or record.permanent):
                     counts[f"{path}:callbacks_failed"] += 1
                 self._row(record, str(path))[Column.ERRORS] += 1
-            case telemetry.Fault(kind="run_overdue"):
-                counts[f"{path}:overdue"] += 1
-                self._failed(self._row(record, str(path)))
             case telemetry.CallbackDelivered():
                 counts[f"{path}:callbacks_delivered"] += 1
             case telemetry.StreamDropped():
@@ -73,9 +79,13 @@ class Tally:
             case telemetry.StreamResumed():
                 counts[f"{path}:resumes"] += 1
 
+    def add_overdue(self, record: Record) -> None:
+        """Call it once for a run, however often the run is reported."""
+        self.counts[f"{record.scope.dispatch_path}:overdue"] += 1
+        self._failed(self._row(record, str(record.scope.dispatch_path)))
+
     def _finished(self, run: Completed, path: str) -> None:
         counts, row = self.counts, self._row(run, path)
-        counts[f"{path}:status:{run.status}"] += 1
         tokens = run.usage.to_json()
         amounts = {**tokens, "temporal_actions": run.temporal_actions, "bytes_written": run.bytes_written}
         if run.stop_reason in ("max_tokens", "model_context_window_exceeded", "server_timeout"):
@@ -91,6 +101,9 @@ class Tally:
             if amount:
                 counts[f"{path}:{name}"] += amount
 
+        if is_overdue(run):
+            return
+        counts[f"{path}:status:{run.status}"] += 1
         if run.status == "failed":
             self._failed(row)
             return
@@ -100,12 +113,16 @@ class Tally:
             return
         total = sum(tokens.values())
         row[Column.COMPLETED] += 1
-        row[Column.LOG_DURATION] += self._observe(f"{path}:duration", run.duration_ms)
         row[Column.LOG_TOKENS] += math.log(max(total, 1))
         row[Column.CACHE_SHARE] += run.usage.cache_read_input_tokens / max(total - run.usage.output_tokens, 1)
-        if run.first_token_ms is not None:
+        duration = self._observe(f"{path}:duration", run.duration_ms)
+        if run.scope.surface != CHAT:
+            # Only the workflow path jitters and queues jobs, on purpose, so the gate times what comes after.
+            duration = math.log(max(run.duration_ms - (run.first_token_ms or run.duration_ms), 1))
+        elif run.first_token_ms is not None:
             row[Column.STREAMED] += 1
             row[Column.LOG_FIRST_TOKEN] += self._observe(f"{path}:first_token", run.first_token_ms)
+        row[Column.LOG_DURATION] += duration
         if cost and (dollars := sum(cost.values())) > 0:
             row[Column.PRICED] += 1
             row[Column.LOG_COST] += math.log(dollars)

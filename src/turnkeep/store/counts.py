@@ -43,6 +43,11 @@ class CountStore:
         with reaching_redis():
             await self._add(keys, [batch, dumps(amounts), dumps(rows), *lifetimes])
 
+    async def is_first_report(self, surface: str, run: Sequence[str]) -> bool:
+        """Every sweep reports an overdue run again, from any process."""
+        with reaching_redis():
+            return bool(await self._redis.set(self._key(surface, "overdue", *run), 1, nx=True, ex=7 * DAY))
+
     async def buckets(self, surface: str, width: int, since: float, until: float) -> dict[int, dict[str, int]]:
         """Every bucket that overlaps the span, by its start."""
         starts = _starts(width, since, until)
