@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 import structlog
 import uvicorn
 import uvloop
+from fastapi import FastAPI
 
 from turnkeep.app import App
 from turnkeep.bootstrap.loading import load_app
@@ -70,6 +71,23 @@ class _Server(uvicorn.Server):
         yield  # it must keep answering while the service drains
 
 
+def http_server(api: FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(
+        api,
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=2,
+    )
+    return _Server(config)
+
+
 def _stop_signal() -> asyncio.Event:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -87,20 +105,7 @@ def _settle_memory() -> None:
 async def _serve(app: App, settings: Settings, listener: socket.socket, has_worker: bool) -> None:
     stop = _stop_signal()
     async with open_service(app, settings, auth=settings.auth.authenticator(), has_worker=has_worker) as service:
-        config = uvicorn.Config(
-            service.api,
-            http="httptools",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            backlog=BACKLOG,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=2,
-        )
-        server = _Server(config)
+        server = http_server(service.api)
         _settle_memory()
         serving = asyncio.create_task(server.serve([listener]))
         serving.add_done_callback(lambda _: stop.set())
