@@ -27,6 +27,12 @@ def port_is_free(port: int, host: str = HOST) -> bool:
     return True
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((HOST, port)) == 0
+
+
 def free_port() -> int:
     while True:
         port = random.SystemRandom().choice(_PORTS)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from turnkeep.contracts.errors import SetupError
-from turnkeep.testing.processes import HOST, Child, free_port
+from turnkeep.testing.processes import HOST, Child, free_port, is_listening
 from turnkeep.testing.programs import find_program
 
 START_SECONDS = 90
@@ -153,9 +153,7 @@ class TemporalServer(Server):
         ]
 
     def _answers(self) -> bool:
-        try:
-            socket.create_connection((HOST, self.port), timeout=1).close()
-        except OSError:
+        if not is_listening(self.port):
             return False
         probe = self._cli("workflow", "count", "--address", self.address, "--command-timeout", "5s")
         return subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0

@@ -26,7 +26,7 @@ def banner(stack: Stack, app: str | None) -> str:
         "Model": model_line(stack),
         "Chat page": f"{stack.url}/#token={token}",
         "Console": f"{stack.url}/console" + (f"#token={operator}" if operator else ""),
-        "API": f"{stack.url}/docs",
+        "API": f"{stack.url}/openapi.json",
         "Temporal": f"{stack.temporal.ui_url} (gRPC at {stack.temporal.address})" if stack.temporal else "your own",
         "Redis": stack.redis.url if stack.redis else "your own",
         "Data": stack.data_dir,
