@@ -85,6 +85,7 @@ async def call_model(run: Slice, models: Models, head_start: HeadStart | None) -
     model = head_start.model if head_start else waiting[0]
     waiting = [each for each in waiting if each is not model]
     reason: str = models.outages.why_down(current.key) or "unavailable"
+    max_retries = run.turn.max_retries if agent.max_retries is None else agent.max_retries
     attempts = retries = 0
     passing_failure: Failure | None = None
 
@@ -102,9 +103,9 @@ async def call_model(run: Slice, models: Models, head_start: HeadStart | None) -
             passing_failure = fault.failure
 
         unsigned = fault.reason == "signature" and _drop_thinking(run)
-        action = "retry" if unsigned else fault.action(can_retry=retries < agent.max_retries, can_switch=bool(waiting))
+        action = "retry" if unsigned else fault.action(can_retry=retries < max_retries, can_switch=bool(waiting))
         duration_ms = int((time.monotonic() - began) * 1000)
-        run.report(CallBroke(attempts, agent.max_retries, action == "fail", duration_ms, fault.reason))
+        run.report(CallBroke(attempts, max_retries, action == "fail", duration_ms, fault.reason))
         log.warning(
             "model_call_broke", model=model.key, reason=reason, detail=fault.detail, field=fault.field, action=action
         )

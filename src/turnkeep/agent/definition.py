@@ -42,7 +42,7 @@ class Agent:
         max_tokens: Output tokens of one model call.
         max_steps: Model calls in one turn.
         token_budget: No further model call begins once a turn has used this many tokens.
-        max_retries: Retries of a broken call, on each model of the chain.
+        max_retries: Retries of a broken call, on each model of the chain. Unset, it follows TURNKEEP_MAX_ATTEMPTS.
         params: More fields for the Messages request.
     """
 
@@ -64,7 +64,7 @@ class Agent:
         max_tokens: int = 16_000,
         max_steps: int = 128,
         token_budget: int | None = None,
-        max_retries: int = 2,
+        max_retries: int | None = None,
         max_tool_result_chars: int = 100_000,
         params: Mapping[str, Any] | None = None,
         betas: Sequence[str] = (),
@@ -120,9 +120,9 @@ class Agent:
             raise SetupError('Each of server_tools is a dict with a "type". Your own functions go in tools=.')
         if not self.chain:
             raise SetupError(f'The list of models is empty. Name one, such as "{DEFAULT_MODEL}".')
-        limits = {"max_tokens": 1, "max_steps": 1, "max_tool_result_chars": 1, "max_retries": 0}
-        if self.token_budget is not None:
-            limits["token_budget"] = 1
+        limits = {"max_tokens": 1, "max_steps": 1, "max_tool_result_chars": 1}
+        optional = {"token_budget": 1, "max_retries": 0}
+        limits |= {name: least for name, least in optional.items() if getattr(self, name) is not None}
         for name, least in limits.items():
             if not isinstance(getattr(self, name), int) or getattr(self, name) < least:
                 raise SetupError(f"{name} must be a whole number, at least {least}.")

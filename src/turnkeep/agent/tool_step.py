@@ -37,11 +37,12 @@ class ToolStep:
     async def run(self) -> Waiting | None:
         """Nothing of a step runs until all of its approvals are answered, so their order changes no frame."""
         plans = [(call, self._plan(call)) for call in self._calls if call["id"] not in self._step.results]
+        verdicts = dict(self._run.turn.verdicts)
         for call, plan in plans:
             if isinstance(plan, tuple) and plan[0].needs_approval and call["id"] not in self._step.asked:
                 self._run.note({"kind": "asked", "id": call["id"]})
                 self._run.recorder.emit("approval", {"id": call["id"], "name": call["name"], "input": call["input"]})
-        verdicts = self._run.turn.verdicts
+                verdicts.pop(call["id"], None)  # an earlier step may have used the same id
         asked = [call["id"] for call, _ in plans if call["id"] in self._step.asked]
         if unanswered := tuple(call_id for call_id in asked if call_id not in verdicts):
             return Waiting(unanswered)

@@ -25,6 +25,8 @@ class Turn:
     """The model that the final answer must fit."""
     bindings: Sequence[tuple[int, str | None]] = ()
     """For each earlier assistant message, its index and the `Transcript.binding` of the turn that made it."""
+    max_retries: int = 2
+    """Of a broken model call, unless the agent has its own."""
 
 
 @dataclass

@@ -31,7 +31,7 @@ class ChatLane:
     runs_workflows_here: bool
     head_start: bool
     first_check_ms: int = REVISIT_MS
-    _last_start_ran_here: bool = False
+    last_start_ran_here: bool = False
 
     def workflow_start(self, claim: Claim, decision: Decision) -> Start:
         return _start(claim.ticket, context=claim.input["context"])
@@ -40,14 +40,14 @@ class ChatLane:
         if not self.runs_workflows_here:
             return await self.temporal.start(start)
         # A head start is wasted if the turn runs elsewhere or not at all, so it waits for evidence against both.
-        self._expect(record, claim, head_start=self.head_start and self._last_start_ran_here)
+        self._expect(record, claim, head_start=self.head_start and self.last_start_ran_here)
         ran_here = False
         try:
             started = await self.temporal.start(start, eager=True)
             ran_here = started.runs_here
             return started
         finally:
-            self._last_start_ran_here = ran_here
+            self.last_start_ran_here = ran_here
             if not ran_here:
                 self.runner.arrivals.forget(record.ticket)
 

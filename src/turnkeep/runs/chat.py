@@ -60,6 +60,7 @@ class ChatSurface:
             context=stored_input["context"],
             resources=self._resources,
             verdicts=record.verdicts,
+            max_retries=self.max_attempts - 1,
             bindings=[(at, each.binding) for at, each in enumerate(history) if each.message["role"] == "assistant"],
         )
 

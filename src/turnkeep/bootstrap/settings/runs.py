@@ -11,7 +11,7 @@ class RunSettings(SettingsGroup):
     slice_seconds: float = Field(180, ge=0, le=3600)
     """A turn moves to a new activity at the first step boundary after this. `0` gives each model call its own."""
     max_attempts: int = Field(3, ge=1)
-    """Attempts at a chat turn whose worker dies. `1` means it is never retried."""
+    """Attempts at a chat turn whose worker dies, and at each of its model calls. `1` means no retries."""
     max_runs: int = Field(1000, ge=1)
     """Turns that one process runs at once. Past it, new turns get 503."""
     head_start: bool = True
