@@ -2,7 +2,6 @@
 
 from functools import cache
 
-from anthropic import transform_schema
 from pydantic import BaseModel
 
 from turnkeep.agent import history
@@ -71,6 +70,9 @@ def merge_params(body: Json, params: Json) -> Json:
 @cache
 def _output_format(output: type[BaseModel]) -> Json:
     """Empty for a schema with free-form parts, which the API would force to be empty or refuse."""
+    # The SDK takes a second to import, which commands that call no model should not pay.
+    from anthropic import transform_schema
+
     schema = output.model_json_schema()
     if _is_open(schema):
         return {}

@@ -1,11 +1,8 @@
 """Tools: typed functions that the model may call."""
 
-import asyncio
-import contextvars
 import inspect
 import re
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, get_args, get_type_hints, overload
@@ -15,12 +12,10 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from turnkeep.contracts.errors import SetupError, TurnkeepError
 from turnkeep.contracts.jsonio import Json, dumps
+from turnkeep.contracts.threads import call_app
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
 MAX_TIMEOUT_SECONDS = 3600.0
-
-# Threads start on demand. In the event loop's small default pool, slow tools would queue and hold up DNS look-ups.
-_THREADS = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="turnkeep-tool")
 
 
 class ToolError(TurnkeepError):
@@ -216,17 +211,4 @@ def _parse(adapter: TypeAdapter[Json], given: Json) -> Json:
 
 
 async def _invoke(function: Callable[..., Any], context_names: list[str], ctx: ToolContext, arguments: Json) -> Any:
-    call = partial(function, **arguments, **dict.fromkeys(context_names, ctx))
-    if inspect.iscoroutinefunction(function):
-        return await call()
-    result = await asyncio.get_running_loop().run_in_executor(_THREADS, contextvars.copy_context().run, _guard, call)
-    # A plain decorator round an async function hides that it is one.
-    return await result if inspect.isawaitable(result) else result
-
-
-def _guard(call: Callable[[], Any]) -> Any:
-    try:
-        return call()
-    except StopIteration as error:
-        # A future cannot carry this exception, so the call would hang until its time-out.
-        raise RuntimeError("the tool raised StopIteration") from error
+    return await call_app(partial(function, **arguments, **dict.fromkeys(context_names, ctx)))

@@ -1,8 +1,5 @@
 """What `before_turn` and `after_turn` get and give."""
 
-import asyncio
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +8,7 @@ from turnkeep.contracts.dispatch import Path
 from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.jsonio import Json, Message
 from turnkeep.contracts.outcomes import Failure, FinalStatus
+from turnkeep.contracts.threads import call_app
 from turnkeep.contracts.usage import Usage
 
 
@@ -69,9 +67,4 @@ class TurnRecord:
     resources: Any
 
 
-async def call_hook(hook: Callable[..., Any], *arguments: Any) -> Any:
-    """A plain `def` runs off the event loop."""
-    if inspect.iscoroutinefunction(hook):
-        return await hook(*arguments)
-    returned = await asyncio.to_thread(hook, *arguments)
-    return await returned if inspect.isawaitable(returned) else returned
+call_hook = call_app

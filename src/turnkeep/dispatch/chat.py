@@ -11,7 +11,6 @@ import structlog
 
 from turnkeep.agent import with_turn_note
 from turnkeep.app import App, TurnPlan, TurnRequest
-from turnkeep.app.hooks import call_hook
 from turnkeep.contracts import endings, jsonio
 from turnkeep.contracts.dispatch import CHAT
 from turnkeep.contracts.errors import Refusal, SetupError, StoreUnavailable
@@ -19,6 +18,7 @@ from turnkeep.contracts.jsonio import Json, Message
 from turnkeep.contracts.runs import RunRecord, RunRef
 from turnkeep.contracts.tasks import Tasks
 from turnkeep.contracts.telemetry import Fault, Telemetry
+from turnkeep.contracts.threads import call_app
 from turnkeep.dispatch.admission import Admission, Admitted
 from turnkeep.dispatch.chat_lane import ChatLane
 from turnkeep.dispatch.chat_request import ChatRequest
@@ -110,7 +110,7 @@ class Chat:
                 request.messages,
                 self.resources,
             )
-            plan = await asyncio.wait_for(call_hook(hook, asked), BEFORE_TURN_SECONDS) or plan
+            plan = await asyncio.wait_for(call_app(hook, asked), BEFORE_TURN_SECONDS) or plan
             if not isinstance(plan, TurnPlan):
                 raise SetupError("before_turn must return a TurnPlan or nothing.")
             # As a worker will read it, so that tools see the same values wherever the turn runs.

@@ -9,13 +9,13 @@ import structlog
 
 from turnkeep.agent import Turn, without_turn_note
 from turnkeep.app import App, TurnRecord
-from turnkeep.app.hooks import call_hook
 from turnkeep.contracts import endings
 from turnkeep.contracts.errors import StateLost
 from turnkeep.contracts.jsonio import Json, Message
 from turnkeep.contracts.outcomes import Finished
 from turnkeep.contracts.runs import RunRecord
 from turnkeep.contracts.telemetry import Fault, Telemetry
+from turnkeep.contracts.threads import call_app
 from turnkeep.runs.outbox import RETRY_FOR_MS, working_on
 from turnkeep.runs.surface import CannotRun
 from turnkeep.store.messages import StoredMessage
@@ -78,7 +78,7 @@ class AfterTurn:
                 return
             finished = await self._turn_record(record, result)
             try:
-                await asyncio.wait_for(call_hook(self._hook, finished), HOOK_SECONDS)
+                await asyncio.wait_for(call_app(self._hook, finished), HOOK_SECONDS)
             except Exception as error:
                 log.exception("after_turn_failed", run_id=record.ref.run_id, dispatch_path=record.path)
                 self._telemetry.emit(Fault(record.scope, "hook_failed", type(error).__name__))
