@@ -1,11 +1,14 @@
 """Redis and Temporal, as the settings describe them."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache, partial
 
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from turnkeep.bootstrap.settings.core import CoreSettings
 from turnkeep.bootstrap.settings.runs import RunSettings
@@ -24,7 +27,15 @@ def temporal_link(core: CoreSettings) -> Temporal:
     except (RuntimeError, OSError, ValueError) as error:
         raise SetupError(f"Bad TEMPORAL_* settings: {error}") from None
     config["target_host"] = config.get("target_host", "").strip().removeprefix("http://") or LOCAL_TEMPORAL
-    return Temporal(lambda: Client.connect(**config, data_converter=pydantic_data_converter), core.deployment)
+    connect = partial(Client.connect, **config, data_converter=pydantic_data_converter, runtime=_runtime())
+    return Temporal(connect, core.deployment)
+
+
+@cache
+def _runtime() -> Runtime:
+    """The SDK's core would print its own logs, in colour and not as JSON."""
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"), append_log_fields_to_message=False)
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding)))
 
 
 @asynccontextmanager

@@ -86,7 +86,7 @@ class Engine:
 
         chat_surface = ChatSurface(app, resources, store, limits.max_attempts)
         surfaces: dict[str, Surface] = {name: JobSurface(job, resources) for name, job in app.jobs.items()}
-        services = Services(store, parts.models, ender, telemetry, limits.slice_seconds)
+        services = Services(store, parts.models, ender, telemetry, limits.slice_seconds, limits.coalesce_ms / 1000)
         self.runner = runner = Runner(services, surfaces | {CHAT: chat_surface}, work, limits.max_runs)
         self.capacity = Capacity(runner, store.health, telemetry, limits.redis_full_percent)
         admission = Admission(resolver, store, ender, self.capacity, telemetry, background)

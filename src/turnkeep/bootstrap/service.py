@@ -51,8 +51,9 @@ class Service:
             return
         runner.draining = True
         log.info("draining", runs=len(parts.work))
-        handover = self._loops.spawn(self._workers.stop_polling()) if self._workers else None
         self._loops.spawn(self._let_readers_go())
+        await self.engine.capacity.wait_for_admissions()
+        handover = self._loops.spawn(self._workers.stop_polling()) if self._workers else None
         await parts.work.wait(parts.settings.runs.drain_seconds)
         await parts.work.cancel()
         self._streams.let_go(everyone=True)

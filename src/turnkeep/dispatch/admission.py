@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -58,8 +58,9 @@ class Admission:
                     decision, guard_failure = replace(decision, path="inline"), failure
             try:
                 refusal = self.capacity.refusal(size, runs_here=start is None or lane.runs_workflows_here)
-                claimed = await self._claim(claim, decision, refusal, trace)
-                admitted = await self._launch(lane, claim, claimed, start)
+                with nullcontext() if refusal else self.capacity.admitting():
+                    claimed = await self._claim(claim, decision, refusal, trace)
+                    admitted = await self._launch(lane, claim, claimed, start)
             except Refusal as refused:
                 self._report_refusal(claim, chosen, refused)
                 raise

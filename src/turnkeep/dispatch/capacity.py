@@ -1,11 +1,13 @@
 """Whether there is room for a new run, in this process and in Redis."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from turnkeep.contracts.errors import Refusal, StoreUnavailable
 from turnkeep.contracts.telemetry import Fault, Scope, Telemetry
 from turnkeep.runs.runner import Runner
+from turnkeep.store.claims import START_MS
 from turnkeep.store.health import Health
 
 POLL_SECONDS = 0.5
@@ -25,6 +27,22 @@ class Capacity:
         self._telemetry = telemetry
         self._share = full_percent / 100
         self._room = float("inf")
+        self._admitting = 0
+
+    @contextmanager
+    def admitting(self) -> Iterator[None]:
+        self._admitting += 1
+        try:
+            yield
+        finally:
+            self._admitting -= 1
+
+    async def wait_for_admissions(self) -> None:
+        """Until the requests that were let in before a drain began have reached their executors."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(START_MS / 1000):
+                while self._admitting or self._runner.arrivals:
+                    await asyncio.sleep(0.01)
 
     def refusal(self, size: int, *, runs_here: bool) -> Refusal | None:
         """Why a new run of `size` bytes cannot be taken. A request for a run that exists is served regardless."""

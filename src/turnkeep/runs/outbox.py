@@ -49,7 +49,7 @@ async def working_on(runs: Runs, ref: RunRef) -> AsyncIterator[OutboxLease | Non
     finally:
         keeping.cancel()
     if lease.retry_in is None:
-        await runs.settle(ref, done=True)
+        await runs.settle(ref, done=True, reports=False)
     else:
         await runs.lease_outbox(ref, holder, int(lease.retry_in * 1000))
 
@@ -89,7 +89,7 @@ def _completed(record: RunRecord, result: Finished) -> Completed:
 
 
 def _temporal_actions(record: RunRecord) -> int:
-    """An estimate: the start, each slice, a heartbeat every few seconds, and a job's other steps."""
+    """An estimate: the start, each slice, and a heartbeat every few seconds."""
     if record.path == "inline":
         return 0
-    return 1 + record.slices + record.duration_ms(record.since) // 2500 + (0 if record.ref.is_chat else 3)
+    return 1 + record.slices + record.duration_ms(record.since) // 2500

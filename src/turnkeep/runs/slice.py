@@ -16,6 +16,7 @@ from turnkeep.contracts.runs import Ending, RunRecord, Ticket
 from turnkeep.contracts.telemetry import Fault, Started, StepFailed, Telemetry, UiValidationFailed
 from turnkeep.contracts.workflows import Progress
 from turnkeep.runs.arrivals import Arrival
+from turnkeep.runs.coalescing import Coalescer
 from turnkeep.runs.ending import Ender
 from turnkeep.runs.surface import CannotRun, Surface
 from turnkeep.runs.tracing import slice_span
@@ -41,6 +42,7 @@ class Services:
     ender: Ender
     telemetry: Telemetry
     slice_seconds: float
+    coalesce_seconds: float
 
 
 @dataclass(slots=True)
@@ -77,7 +79,10 @@ class Slice:
 
     async def _take(self) -> Taken | Progress:
         store = self.services.store
-        while not self.must_move():
+        # A head start has been paid for, so its step is run here even during a drain.
+        owes_a_step = self.arrival is not None
+        while owes_a_step or not self.must_move():
+            owes_a_step = False
             signalled = asyncio.Event()
             with store.relay.on_signal(self.ticket.ref, signalled.set):
                 match await store.fences.take(self.ticket, self.workflow_run_id):
@@ -123,14 +128,19 @@ class Slice:
         record, arrival = writer.record, self.arrival
         turn = (arrival and await arrival.turn) or await persistently(lambda: self._load_turn(record))
         ends_at = time.monotonic() + self.services.slice_seconds
-        return await run_slice(
+        window = self.services.coalesce_seconds
+        coalescer = Coalescer(writer, window) if window else None
+        outcome = await run_slice(
             turn,
             models=self.services.models,
-            recorder=writer,
+            recorder=coalescer or writer,
             should_yield=lambda: time.monotonic() >= ends_at or self.must_move(),
             report=lambda notice: self._report_notice(record, notice),
             head_start=arrival.head_start if arrival else None,
         )
+        if coalescer:
+            coalescer.flush()
+        return outcome
 
     async def _load_turn(self, record: RunRecord) -> Turn:
         stored_input = await self.services.store.runs.input(record.ref)

@@ -178,11 +178,11 @@ class Runs:
         )
         return parse_record(ref, flat) if outcome == b"changed" else None
 
-    async def settle(self, ref: RunRef, *, done: bool) -> bool:
+    async def settle(self, ref: RunRef, *, done: bool, reports: bool = True) -> bool:
         """Returns true to the one caller that should report the run. `done` clears its outbox entry."""
         keys = self._keys.run(ref)
         # A job keeps its input, to be retried or delivered again.
-        arguments = (new_token(), member(ref), int(done), int(done and ref.is_chat))
+        arguments = (new_token() if reports else "", member(ref), int(done), int(done and ref.is_chat))
         return bool(
             await self._database.pipe.run(scripts.SETTLE, (keys.record, keys.deadlines, keys.input), *arguments)
         )

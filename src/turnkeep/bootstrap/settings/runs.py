@@ -16,6 +16,8 @@ class RunSettings(SettingsGroup):
     """Turns that one process runs at once. Past it, new turns get 503."""
     head_start: bool = True
     """Open a turn's first model request while its workflow starts. If that start fails, the request is wasted."""
+    coalesce_ms: float = Field(0, ge=0, le=1000)
+    """Join the text deltas that arrive within this window into one frame. `0` gives each its own."""
     stall_seconds: float = Field(90, gt=0)
     """A model call that sends nothing for this long, not even a ping, is made again."""
     no_worker_seconds: float = Field(30, gt=0)
