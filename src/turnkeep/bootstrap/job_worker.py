@@ -5,6 +5,7 @@ from typing import Any
 from turnkeep.activities.jobs import JobActivities
 from turnkeep.activities.slices import Slices
 from turnkeep.bootstrap.engine import Engine
+from turnkeep.workflows.firing import FiringWorkflow
 from turnkeep.workflows.job import JobWorkflow
 
 WORKFLOW_TASKS = 4
@@ -12,9 +13,9 @@ WORKFLOW_TASKS = 4
 
 
 def job_worker_options(engine: Engine, slices: Slices) -> dict[str, Any]:
-    jobs = JobActivities({name: intake.lane.steps for name, intake in engine.jobs.items()}, slices)
+    jobs = JobActivities(engine.jobs, slices)
     return {
-        "workflows": [JobWorkflow],
-        "activities": [jobs.gate, jobs.analyse, jobs.deliver],
+        "workflows": [JobWorkflow, FiringWorkflow],
+        "activities": [jobs.gate, jobs.analyse, jobs.deliver, jobs.fire],
         "max_concurrent_workflow_tasks": WORKFLOW_TASKS,
     }

@@ -13,6 +13,7 @@ from turnkeep.dispatch.temporal import Temporal
 from turnkeep.runs.jobs.callbacks import Receiver
 from turnkeep.runs.jobs.delivery import Deliverer
 from turnkeep.runs.jobs.queue import SlotQueue
+from turnkeep.runs.jobs.sigv4 import AwsSigner
 from turnkeep.store.opened import Store
 from turnkeep.store.slots import Slots
 from turnkeep.store.undelivered import Undelivered
@@ -25,7 +26,8 @@ def receiver_of(job: str, own: JobSettings, shared: SharedJobSettings) -> Receiv
     if shared.callback_secret is None:
         raise SetupError(f"Job {job!r} has a callback URL, so TURNKEEP_CALLBACK_SECRET must hold a whsec_ key.")
     token = own.callback_token.get_secret_value() if own.callback_token else None
-    return Receiver(str(url), shared.callback_secret.get_secret_value(), token)
+    aws = AwsSigner(own.callback_aws_region, own.callback_aws_service) if own.callback_aws_region else None
+    return Receiver(str(url), shared.callback_secret.get_secret_value(), token, aws)
 
 
 def build_deliverer(

@@ -90,8 +90,7 @@ class JobLane:
         record = await self.steps.store.runs.get(ticket.ref)
         if record and record.phase in ("claimed", "started"):
             await self.steps.store.claims.void(ticket, phase=record.phase)
-        if record is None or record.token == ticket.token:
-            await self.steps.queue.leave(ticket.ref)
+        await self.steps.queue.leave(ticket)
 
     async def _show_life(self, ticket: Ticket) -> None:
         """In the gate and the queue, no lease tells the sweeper that this gateway lives."""
@@ -110,4 +109,4 @@ class JobLane:
         elif not await self.steps.store.claims.void(
             record.ticket, phase=record.phase, failed_attempt=attempted, if_overdue=True
         ):
-            await self.steps.queue.leave(record.ref)
+            await self.steps.queue.leave(record.ticket)

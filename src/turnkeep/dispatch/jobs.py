@@ -28,12 +28,15 @@ class JobIntake:
         admitted = await self.admission.admit(self.lane, execution.claim(), size=size, traceparent=traceparent)
         record, steps = admitted.record, self.lane.steps
         if admitted.inline_run:
-            if refusal := await asyncio.shield(admitted.inline_run):
+            await asyncio.wait([admitted.inline_run])  # a sender that hangs up cancels nothing
+            if admitted.inline_run.cancelled():
+                raise Refusal("draining", "This server shut down. Deliver the job again to carry on.", retry_after=15)
+            if refusal := admitted.inline_run.result():
                 raise refusal
             record = await steps.store.runs.get(record.ref) or record
         elif not admitted.is_new and record.phase == "ended":
             if record.path == "inline":
-                record = await steps.deliverer.send(record)
+                record, _ = await steps.deliverer.send(record)
             elif record.delivery != "pending":  # while it is pending, the workflow is sending it
                 self.background.spawn(steps.deliverer.send(record))
         _require_safe(record)

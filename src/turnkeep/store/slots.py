@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from turnkeep.contracts.runs import RunRef
+from turnkeep.contracts.runs import Ticket
 from turnkeep.store import scripts
 from turnkeep.store.database import Database
 from turnkeep.store.keys import escape, member, ref_of
@@ -16,7 +16,7 @@ CHECKS_AT_ONCE = 200
 class SlotState:
     holding: bool
     """Whether the job that asked has a slot."""
-    granted: list[RunRef]
+    granted: list[Ticket]
     """Jobs that have just got one, and must be told."""
     running: int
     queued: int
@@ -26,17 +26,17 @@ class SlotState:
 class Slots:
     def __init__(self, database: Database, job: str, cap: int) -> None:
         self._pipe = database.pipe
-        self._cap = cap
+        self.cap = cap
         self._keys = [
             database.keys.kept(f"job-{job}", name) for name in ("holders", "users", "queue", "places", "state")
         ]
 
-    async def ask(self, ref: RunRef, user_id: str) -> SlotState:
-        """Join the queue. Asking again keeps the place or the slot."""
-        return await self._run("ask", member(ref), escape(user_id))
+    async def ask(self, ticket: Ticket, user_id: str, *, busy: bool = False) -> SlotState:
+        """Join the queue. Asking again keeps the place or the slot, but in a pause only a `busy` job keeps its slot."""
+        return await self._run("keep" if busy else "ask", _name(ticket), escape(user_id))
 
-    async def leave(self, ref: RunRef) -> SlotState:
-        return await self._run("leave", member(ref))
+    async def leave(self, ticket: Ticket) -> SlotState:
+        return await self._run("leave", _name(ticket))
 
     async def fill(self) -> SlotState:
         """Hand out free slots, as after a pause or a raised cap."""
@@ -49,13 +49,26 @@ class Slots:
         state = self._keys[-1]
         await (self._pipe.call("HSET", state, "paused", 1) if paused else self._pipe.call("HDEL", state, "paused"))
 
-    async def holders_to_check(self) -> list[RunRef]:
+    async def holders_to_check(self) -> list[Ticket]:
         _, names = await self._pipe.run(scripts.DUE, self._keys[:1], CHECKS_AT_ONCE, CHECK_MS)
-        return [ref_of(name) for name in names]
+        return [_ticket(name) for name in names]
+
+    async def put_off_check(self, holder: Ticket, ms: int) -> None:
+        await self._pipe.call("ZADD", self._keys[0], "XX", "INCR", ms, _name(holder))
 
     async def _run(
-        self, action: Literal["ask", "leave", "fill"], job: str = "", user: str = "", cap: int | None = None
+        self, action: Literal["ask", "keep", "leave", "fill"], job: str = "", user: str = "", cap: int | None = None
     ) -> SlotState:
-        arguments = (action, job, user, self._cap if cap is None else cap, CHECK_MS)
+        arguments = (action, job, user, self.cap if cap is None else cap, CHECK_MS)
         holding, granted, running, queued, paused = await self._pipe.run(scripts.SLOTS, self._keys, *arguments)
-        return SlotState(bool(holding), [ref_of(name) for name in granted], running, queued, bool(paused))
+        return SlotState(bool(holding), [_ticket(name) for name in granted], running, queued, bool(paused))
+
+
+def _name(ticket: Ticket) -> str:
+    """With the token, so that tidying up after one claim cannot take the slot of the next."""
+    return f"{member(ticket.ref)}/{ticket.token}"
+
+
+def _ticket(name: bytes) -> Ticket:
+    run, _, token = name.rpartition(b"/")
+    return Ticket(ref_of(run), token.decode())

@@ -1,12 +1,14 @@
 """The results of a job that have not reached its callback."""
 
 import time
+from collections.abc import AsyncIterator
 
 from turnkeep.contracts.runs import RunRef
 from turnkeep.store.database import DAY, Database
 from turnkeep.store.keys import member, ref_of
 
 KEEP_SECONDS = 30 * DAY
+PAGE = 200
 
 
 class Undelivered:
@@ -22,5 +24,8 @@ class Undelivered:
     async def remove(self, ref: RunRef) -> None:
         await self._pipe.call("ZREM", self._key, member(ref))
 
-    async def newest(self, limit: int) -> list[RunRef]:
-        return [ref_of(name) for name in await self._pipe.call("ZREVRANGE", self._key, 0, limit - 1)]
+    async def pages(self) -> AsyncIterator[list[RunRef]]:
+        """Those that failed last come first."""
+        names = await self._pipe.call("ZREVRANGE", self._key, 0, -1)
+        for start in range(0, len(names), PAGE):
+            yield [ref_of(name) for name in names[start : start + PAGE]]

@@ -8,8 +8,11 @@ import httpx2
 from standardwebhooks import Webhook
 
 from turnkeep.contracts import jsonio
+from turnkeep.runs.jobs.sigv4 import AwsSigner
 
 TIMEOUT_SECONDS = 15
+MOST_REPLY_BYTES = 64 * 1024
+REPLY_SECONDS = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +20,7 @@ class Receiver:
     url: str
     secret: str = field(repr=False)
     bearer_token: str | None = field(default=None, repr=False)
+    aws: AwsSigner | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,15 +41,27 @@ async def send_callback(http: httpx2.AsyncClient, receiver: Receiver, webhook_id
     }
     if receiver.bearer_token:
         headers["authorization"] = f"Bearer {receiver.bearer_token}"
+    status = None
     try:
-        # Streamed, so that a receiver cannot make us read an endless reply.
-        async with (
-            asyncio.timeout(TIMEOUT_SECONDS),
-            http.stream("POST", receiver.url, content=body, headers=headers, follow_redirects=False) as response,
-        ):
-            status = response.status_code
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            if receiver.aws:
+                headers = await receiver.aws.sign(receiver.url, body, headers)
+            async with http.stream(
+                "POST", receiver.url, content=body, headers=headers, follow_redirects=False, timeout=None
+            ) as response:
+                status = response.status_code
+                await _discard_reply(response)
     except (httpx2.HTTPError, TimeoutError) as error:
-        return Attempt(type(error).__name__)
+        if status is None:
+            return Attempt(type(error).__name__)
     if 200 <= status < 300:
         return Attempt(http_status=status)
     return Attempt(f"http_{status}", status, permanent=status < 500 and status not in (408, 429))
+
+
+async def _discard_reply(response: httpx2.Response) -> None:
+    """Reading a short reply keeps the connection for the next callback. An endless one is cut off."""
+    async with asyncio.timeout(REPLY_SECONDS):
+        async for _ in response.aiter_raw():
+            if response.num_bytes_downloaded > MOST_REPLY_BYTES:
+                break

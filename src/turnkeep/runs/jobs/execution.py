@@ -5,11 +5,12 @@ from typing import Any
 
 from turnkeep.agent import Turn, with_turn_note
 from turnkeep.app import Job, JobCall
-from turnkeep.app.hooks import call_hook
 from turnkeep.contracts import jsonio
 from turnkeep.contracts.jsonio import Json
 from turnkeep.contracts.runs import RunRecord, RunRef
+from turnkeep.runs.jobs.hooks import call_job_hook
 from turnkeep.store.claims import Claim, new_token
+from turnkeep.store.keys import member
 
 MAX_ATTEMPTS = 3
 
@@ -36,13 +37,13 @@ class Execution:
 
     async def turn(self, job: Job, resources: Any) -> Turn:
         context = job.context(self.input)
-        message = {"role": "user", "content": await call_hook(job.prompt, self.call(job, resources))}
+        message = {"role": "user", "content": await call_job_hook(job.prompt, self.call(job, resources))}
         return Turn(
             agent=job.agent,
             messages=with_turn_note(job.agent, [message], context),
             user_id=self.user_id or "",
             # An execution id alone is not unique, and tools' idempotency keys are made from this.
-            run_id="/".join(self.ref),
+            run_id=member(self.ref),
             context=context,
             resources=resources,
             output=job.output,

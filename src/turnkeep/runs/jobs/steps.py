@@ -1,14 +1,14 @@
 """Gate, analyse and deliver. Each says what comes next, and both paths follow that."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
 
 from turnkeep.app import FailJob, Job, SkipJob
-from turnkeep.app.hooks import call_hook
 from turnkeep.contracts import endings
 from turnkeep.contracts.dispatch import Decision
 from turnkeep.contracts.runs import LIVE, Ending, RunRecord, Ticket
@@ -17,6 +17,7 @@ from turnkeep.contracts.workflows import JobProgress, Progress
 from turnkeep.runs.ending import Ender
 from turnkeep.runs.jobs.delivery import Deliverer, backoff_seconds
 from turnkeep.runs.jobs.execution import MAX_ATTEMPTS, Execution
+from turnkeep.runs.jobs.hooks import call_job_hook
 from turnkeep.runs.jobs.queue import SlotQueue
 from turnkeep.store.claims import Claimed
 from turnkeep.store.opened import Store
@@ -24,6 +25,10 @@ from turnkeep.store.opened import Store
 log = structlog.get_logger()
 
 GATE_SECONDS = 60
+GATES_AT_ONCE = 16
+"""In one process. A gate often asks the app's database, which a burst must not flood."""
+QUEUE_PATIENCE_SECONDS = 15
+LONGEST_PATIENCE_SECONDS = 1800
 RETRY_SECONDS = 2
 CHECK_WORKFLOW_MS = 30_000
 """How soon the sweeper first asks Temporal about a job that nobody holds."""
@@ -38,6 +43,7 @@ class JobSteps:
     queue: SlotQueue
     deliverer: Deliverer
     telemetry: Telemetry
+    _gates: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(GATES_AT_ONCE))
 
     async def reclaim(
         self, execution: Execution, token: str, decision: Decision, workflow_run_id: str, frames_seen: int
@@ -57,7 +63,7 @@ class JobSteps:
 
     async def gate(self, ticket: Ticket, record: RunRecord, execution: Execution) -> JobProgress:
         if record.token != ticket.token:
-            return JobProgress(None)
+            return _stand_down(record)
         if record.phase not in LIVE:
             return JobProgress("deliver")
         if not record.gated:
@@ -78,7 +84,8 @@ class JobSteps:
             return None
         began = asyncio.get_running_loop().time()
         try:
-            await asyncio.wait_for(call_hook(self.job.gate, execution.call(self.job, self.resources)), GATE_SECONDS)
+            async with self._gates, asyncio.timeout(GATE_SECONDS):
+                await call_job_hook(self.job.gate, execution.call(self.job, self.resources))
         except SkipJob:
             return endings.SKIPPED
         except FailJob as failure:
@@ -100,8 +107,10 @@ class JobSteps:
         state = await self.queue.ask(record)
         if state.holding:
             return None
-        # Only a backstop, for a queue that Redis has lost. It grows with the queue, so a burst costs no more per job.
-        patience = min((120 if state.paused else 15) + state.queued / 2, 1800)
+        # Only a backstop, for a queue that Redis has lost. It grows with the queue and with the wait, so that a burst
+        # costs no more per job and a long pause does not fill the workflow's history.
+        waited = max(0, time.time() - record.since / 1000)
+        patience = min(QUEUE_PATIENCE_SECONDS + state.queued / 2 + waited, LONGEST_PATIENCE_SECONDS)
         return JobProgress("analyse", frames, delay_seconds=patience, reason="queued")
 
     async def analyse(
@@ -109,10 +118,8 @@ class JobSteps:
     ) -> JobProgress:
         """`advance` runs one slice."""
         record = await self.store.runs.get(ticket.ref)
-        if record is None or record.phase == "void":
+        if record is None or record.token != ticket.token:
             return JobProgress("gate", frames)
-        if record.token != ticket.token:
-            return JobProgress(None)
         if record.phase not in LIVE:
             return JobProgress("deliver", frames)
         if queued := await self._wait_for_slot(record, frames):
@@ -134,3 +141,11 @@ class JobSteps:
         if record.phase == "ended" and record.delivery != "pending":
             return JobProgress(None)
         return JobProgress("deliver", frames, backoff_seconds(record.delivery_attempts), "failed")
+
+
+def _stand_down(rival: RunRecord) -> JobProgress:
+    """Another claim has the job. This one may have been answered with a 202, so it stays until the other is safe."""
+    if rival.phase == "ended" or (rival.path == "workflow" and rival.phase != "claimed"):
+        return JobProgress(None)
+    waited = max(0, time.time() - rival.created_at / 1000)
+    return JobProgress("gate", delay_seconds=min(RETRY_SECONDS + waited, LONGEST_PATIENCE_SECONDS), reason="failed")

@@ -1,7 +1,7 @@
 -- A job's fleet-wide cap on analyses. Users take turns, and each user's jobs go in order.
 -- A slot belongs to the job and not to a process, so the cap holds when workers die.
 -- KEYS: holders by next check, users by turn, queue in lexical order, each queued job's place, state.
--- ARGV: ask, leave or fill; the job; its user; the cap; milliseconds until a holder is checked.
+-- ARGV: ask, keep, leave or fill; the job; its user; the cap; milliseconds until a holder is checked.
 local holders, users, queue, places, state = unpack(KEYS)
 local action, job, user, cap = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 
@@ -21,11 +21,13 @@ local function dequeue(place)
   return queued
 end
 
-local own_place = redis.call('HGET', places, job)
+local own_place, paused = redis.call('HGET', places, job), redis.call('HEXISTS', state, 'paused')
+-- A job between attempts waits out a pause too, or the outage would use its attempts up.
+if action == 'ask' and paused == 1 then redis.call('ZREM', holders, job) end
 if action == 'leave' then
   redis.call('ZREM', holders, job)
   if own_place then dequeue(own_place) end
-elseif action == 'ask' and not own_place and not redis.call('ZSCORE', holders, job) then
+elseif action ~= 'fill' and not own_place and not redis.call('ZSCORE', holders, job) then
   local number = next_number()
   local place = string.format('%s %015d %s', user, number, job)
   redis.call('ZADD', queue, 0, place)
@@ -33,7 +35,7 @@ elseif action == 'ask' and not own_place and not redis.call('ZSCORE', holders, j
   redis.call('ZADD', users, 'NX', number, user)
 end
 
-local granted, paused = {}, redis.call('HEXISTS', state, 'paused')
+local granted = {}
 while paused == 0 and redis.call('ZCARD', holders) < cap do
   local name = redis.call('ZRANGE', users, 0, 0)[1]
   if not name then break end
