@@ -14,6 +14,7 @@ import uvloop
 from fastapi import FastAPI
 
 from turnkeep.app import App
+from turnkeep.bootstrap.http_limits import BoundedHttp
 from turnkeep.bootstrap.loading import load_app
 from turnkeep.bootstrap.logs import configure_logs
 from turnkeep.bootstrap.service import open_service
@@ -74,7 +75,7 @@ class _Server(uvicorn.Server):
 def http_server(api: FastAPI) -> uvicorn.Server:
     config = uvicorn.Config(
         api,
-        http="httptools",
+        http=BoundedHttp,
         ws="none",
         lifespan="off",
         log_config=None,

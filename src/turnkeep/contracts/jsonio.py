@@ -9,6 +9,8 @@ Json = dict[str, Any]
 Message = dict[str, Any]
 """One message in Anthropic's format."""
 
+_CONTAINERS = (dict, list)
+
 
 def whole_characters(text: str) -> str:
     """Join surrogate pairs and replace lone halves, which UTF-8 cannot carry, with U+FFFD."""
@@ -44,9 +46,9 @@ def nests_deeper_than(value: object, limit: int) -> bool:
         level = [
             child
             for item in level
-            if isinstance(item, dict | list)
+            if isinstance(item, _CONTAINERS)
             for child in (item.values() if isinstance(item, dict) else item)
-            if isinstance(child, dict | list)
+            if isinstance(child, _CONTAINERS)
         ]
         if not level:
             return False

@@ -12,10 +12,14 @@ Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 
 MAX_MESSAGES = 100_000
 SHOWN_PROBLEMS = 5
+MOST_PROBLEMS = 1000
+"""Pydantic describes all problems or none, and each takes time from every stream."""
 
 
 def invalid(error: ValidationError) -> Refusal:
     """Names the fields at fault, without repeating their values."""
+    if error.error_count() > MOST_PROBLEMS:
+        return Refusal("invalid_request", f"{error.error_count():,} fields or items are unknown or not valid.")
     problems = []
     for each in error.errors(include_input=False, include_url=False)[:SHOWN_PROBLEMS]:
         where, why = ".".join(map(str, each["loc"]))[:100], each["msg"].removeprefix("Value error, ")

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
+from turnkeep.gateway.bodies import BodyLimits
 from turnkeep.gateway.errors import ErrorBody, handle_errors
 
 EXPOSED_HEADERS = ("X-Run-Id", "X-Dispatch-Path", "X-Dispatch-Source", "Retry-After")
@@ -24,6 +25,7 @@ def create_api(routers: Iterable[APIRouter], *, cors_origins: Sequence[str]) -> 
     handle_errors(api)
     for router in routers:
         api.include_router(router)
+    api.add_middleware(BodyLimits)
     if cors_origins:
         api.add_middleware(
             CORSMiddleware,

@@ -29,6 +29,7 @@ STATUS = {
     "rate_limited": 429,
     "too_many_turns": 429,
     "too_many_readers": 429,
+    "headers_too_large": 431,
     "app_error": 500,
     "internal_error": 500,
     "callback_rejected": 502,
@@ -74,6 +75,8 @@ async def _respond(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             problems = (f"{'.'.join(map(str, each['loc'][1:]))}: {each['msg']}" for each in error.errors()[:5])
             return refusal_response(Refusal("invalid_request", "; ".join(problems)))
+        case HTTPException(__cause__=Refusal() as refusal):  # FastAPI wraps what reading a body raises
+            return refusal_response(refusal)
         case HTTPException():
             code = HTTPStatus(error.status_code).name.lower()
             return refusal_response(Refusal(code, str(error.detail)), error.status_code, dict(error.headers or {}))
