@@ -1,8 +1,10 @@
 import json
+import os
 import re
 import signal
 import socket
 import subprocess
+import sys
 
 import httpx2
 import psutil
@@ -133,3 +135,16 @@ def test_a_first_start_that_fails_ends_dev_with_the_cause(dev, borrowed):
         process = dev(port=taken.getsockname()[1])
         assert process.wait(90) == 2
     assert "--port" in process.logs
+
+
+def test_a_closed_terminal_ends_dev_even_when_no_signal_says_so(project, borrowed):
+    window, terminal = os.openpty()
+    command = [sys.executable, "-m", "turnkeep", "dev", "--port", str(free_port())]
+    process = subprocess.Popen(command, cwd=project, env=os.environ | borrowed, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    try:
+        with open(window, "rb") as shown:
+            next(line for line in shown if READY.encode() in line)
+        assert process.wait(60) == 0
+    finally:
+        process.kill()

@@ -28,7 +28,7 @@ class Supervisor:
         self._is_code = PythonFilter(ignore_paths=[stack.data_dir])
 
     def run(self) -> int:
-        """Runs until interrupted. It returns, with the gateway's exit status, only if the very first start fails."""
+        """Runs until interrupted. If the very first start fails, it returns the gateway's exit status."""
         ticks = watch(
             Path.cwd(),
             watch_filter=self._matters,
@@ -38,10 +38,13 @@ class Supervisor:
             ignore_permission_denied=True,
         )
         next(ticks)  # From here on no edit is missed.
+        had_terminal = sys.stdout.isatty()
         _say("Starting...")
         try:
             self._start()
             for changes in ticks:
+                if had_terminal and not sys.stdout.isatty():
+                    break  # The terminal has closed. Under `make` alone, no SIGHUP says so.
                 if changes:
                     self._reload([Path(path) for _, path in changes])
                 elif self._child and (status := self._child.exit_code) is not None:
