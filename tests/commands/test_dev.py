@@ -143,7 +143,7 @@ def test_a_closed_terminal_ends_dev_even_when_no_signal_says_so(project, borrowe
     process = subprocess.Popen(command, cwd=project, env=os.environ | borrowed, stdout=terminal, stderr=terminal)
     os.close(terminal)
     try:
-        with open(window, "rb") as shown:
+        with os.fdopen(window, "rb") as shown:
             next(line for line in shown if READY.encode() in line)
         assert process.wait(60) == 0
     finally:
