@@ -1,8 +1,10 @@
 import uuid
 
 import pytest
+import pytest_asyncio
 
 from tests.support import Cluster, user_token
+from tests.support.browser import open_browser, open_page
 from turnkeep.client import Client
 from turnkeep.testing import ScriptedModel
 
@@ -61,3 +63,18 @@ def token():
 async def client(gateway, token):
     async with Client(gateway.url, token) as client:
         yield client
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    """A module that uses it runs its tests on the same loop."""
+    async with open_browser() as browser:
+        yield browser
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    page, problems = await open_page(browser)
+    yield page
+    await page.context.close()
+    assert problems == []

@@ -1,0 +1,1 @@
+"""The Vercel AI SDK's chat protocol, version 7."""
