@@ -1,9 +1,11 @@
 """`turnkeep job`: start executions and look after them, through the gateway at TURNKEEP_URL."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from typing import Annotated
 from uuid import uuid4
 
@@ -167,7 +169,8 @@ def simulate(
     from turnkeep.cli.jobs import simulation
     from turnkeep.dispatch.job_request import read_execution
 
-    loaded = load_app(app)
+    with redirect_stdout(sys.stderr):  # the app's own output must not mix with --json
+        loaded = load_app(app)
     declared = loaded.jobs.get(job.strip().lower())
     if declared is None:
         raise SetupError(f"{app or 'The demo app'} has no job {job!r}. Name your app with --app module:attribute.")
@@ -175,7 +178,8 @@ def simulate(
     given = given_input(prompt, typed_input) or saved.get("input") or {}
     job_id, user = job_id or saved.get(declared.id_field) or OWN_NAME, user or saved.get("user_id") or OWN_NAME
     body = job_body(declared.name, job_id, given, user_id=user, execution_id=f"simulated-{uuid4().hex[:16]}")
-    outcome = asyncio.run(simulation.simulate(loaded, declared, read_execution(declared, body)))
+    with redirect_stdout(sys.stderr):
+        outcome = asyncio.run(simulation.simulate(loaded, declared, read_execution(declared, body)))
 
     ignored = [name.strip() for names in ignore or () for name in names.split(",")]
     changes = simulation.differences(saved.get("result", saved), outcome["result"], ignored) if compare else []

@@ -19,9 +19,7 @@ class JobApi:
     def __init__(self, job: str, role: Role) -> None:
         self._url = os.environ.get("TURNKEEP_URL", "").strip().rstrip("/")
         if not self._url.startswith(("http://", "https://")):
-            raise SetupError(
-                "Set TURNKEEP_URL, as in https://api.example.com, or start `turnkeep dev` in this folder."
-            )
+            raise SetupError("Set TURNKEEP_URL, as in https://api.example.com, or start `turnkeep dev` in this folder.")
         tokens = [token for name in _TOKENS[role] if (token := os.environ.get(name, "").strip())]
         if not tokens:
             raise SetupError(f"This command needs {' or '.join(_TOKENS[role])}.")
