@@ -25,13 +25,14 @@ async def test_an_answer_survives_a_reload_a_second_tab_and_a_killed_worker(page
     await say(page, "Tell me")
     await expect(page.locator(".prose")).to_have_text("The first attempt")
     assert token not in page.url
+    spare = own_cluster.worker(wait=False)
     await page.reload()
     second = await page.context.new_page()
     await second.goto(page.url)
     for tab in (page, second):
         await expect(tab.locator(".prose")).to_have_text("The first attempt")
+    spare.wait_ready()
     doomed.kill()
-    own_cluster.worker(wait=False)
     for tab in (page, second):
         await expect(tab.locator(".prose")).to_have_text("The whole answer.")
         await expect(tab.locator(".badge")).to_have_text("workflow")

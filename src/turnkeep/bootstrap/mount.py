@@ -11,13 +11,13 @@ from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from turnkeep.app import App
-from turnkeep.app.hooks import call_hook
 from turnkeep.bootstrap.host_logs import logs_through_host
 from turnkeep.bootstrap.service import Service, open_service
 from turnkeep.bootstrap.settings.all import load_settings
 from turnkeep.contracts.errors import Refusal, SetupError, StoreUnavailable
 from turnkeep.contracts.jsonio import Json
 from turnkeep.contracts.tasks import Tasks
+from turnkeep.contracts.threads import call_app
 from turnkeep.dispatch.chat import chat_ref
 from turnkeep.dispatch.chat_request import ChatRequest
 from turnkeep.gateway.auth import Authenticator, Caller
@@ -98,7 +98,7 @@ class Gateway:
         assert self._identify
         if _may_be_forged(request):
             raise Refusal("forbidden", "A POST from another origin must have the content type application/json.")
-        caller = await call_hook(self._identify, request)
+        caller = await call_app(self._identify, request)
         if not isinstance(caller, Caller | None):
             raise SetupError(f"authenticate must return Caller(user_id) or None, not a {type(caller).__name__}.")
         return caller or Caller(None)
