@@ -97,7 +97,7 @@ def new_app(system="Be brief.", **options):
     return App(chat=Agent(system, tools=TOOLS), **options)
 
 
-app = new_app()
+app = new_app(radar=Agent("Check.", tools=[quote]))
 
 if chat_log := os.environ.get("CHAT_LOG"):
 

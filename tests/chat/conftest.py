@@ -65,7 +65,9 @@ def path(request):
 
 @pytest.fixture
 def serve_on_path(serve, path):
-    return lambda app=None, **env: serve(app, **env) if path == "workflow" else serve(app, worker=False, **INLINE, **env)
+    return lambda app=None, **env: (
+        serve(app, **env) if path == "workflow" else serve(app, worker=False, **INLINE, **env)
+    )
 
 
 @pytest.fixture

@@ -92,6 +92,7 @@ async def test_it_still_works_after_a_deploy_changed_the_prompt(serve, model):
 async def test_a_turn_note_reaches_the_model_and_not_the_reader(serve, model):
     chat = await serve(App(chat=Agent(turn_note=lambda context: f"Page {context['page']}")))
     for page in (1, 2):
+        model.on(f"Page {page}", "Hello")
         await chat.turn("hi", conversation_id="c", context={"page": page})
     assert "Page 1" in str(model.requests[1].messages[0]) and "Page 2" in str(model.requests[1].messages[2])
     assert "Page" not in str(await chat.conversation("c"))

@@ -73,7 +73,9 @@ async def test_slow_tools_and_pings_outlast_every_time_out_but_silence_does_not(
     model.on("blocking", ToolCall("blocking_pay"), "Done")
     model.on("pings", Text("Do", Pause(12, ping_every=0.3), "ne"))
     model.on("silence", Text("Hm", Hold()), "Done")
-    streams = {said: await chat.start(said, context=ledger.context) for said in ("async", "blocking", "pings", "silence")}
+    streams = {
+        said: await chat.start(said, context=ledger.context) for said in ("async", "blocking", "pings", "silence")
+    }
     await streams["pings"].finish()
     ledger.release()
     await asyncio.gather(*(stream.finish() for stream in streams.values()))

@@ -7,6 +7,7 @@ from contextlib import suppress
 import aiohttp
 
 from tests.chat.conftest import INLINE
+from tests.chat.test_dispatch import earn_a_head_start
 from tests.support import async_wait_until
 from tests.support.chat import ChatClient
 from turnkeep.testing import Hold, Reply, Text, ToolCall
@@ -36,7 +37,9 @@ async def test_inline_turns_get_a_grace_period(fleet, http, model):
     model.on("short", Text("a", hold := Hold(), "b"))
     model.on("endless", Text("a", Hold()))
     old = fleet.serve(env=INLINE | {"TURNKEEP_DRAIN_SECONDS": 4})
-    short, endless = [await (await ChatClient(http, old.url).start(said)).until("text") for said in ("short", "endless")]
+    short, endless = [
+        await (await ChatClient(http, old.url).start(said)).until("text") for said in ("short", "endless")
+    ]
     old.terminate()
     old.wait_for_log("draining")
     hold.release()
@@ -53,8 +56,22 @@ async def test_a_blocked_tool_does_not_keep_the_process_alive(fleet, http, model
     assert await has_exited(old)
 
 
+async def test_a_turn_admitted_just_before_a_drain_keeps_its_head_start(serve, model, temporal_proxy):
+    chat = await serve(TEMPORAL_ADDRESS=temporal_proxy.address, TURNKEEP_DRAIN_SECONDS=30)
+    await earn_a_head_start(chat)
+    temporal_proxy.hold()
+    turn = asyncio.create_task(chat.turn("hi"))
+    await async_wait_until(lambda: model.calls("hi"))
+    drain = asyncio.create_task(chat.service.service.drain())
+    await asyncio.sleep(0)
+    temporal_proxy.release()
+    assert (await turn).outcome == "completed" and len(model.calls("hi")) == 1
+    await drain
+
+
 async def test_a_rolling_restart_under_traffic_loses_no_turn(fleet, http, model, ledger):
-    fleet.env["TURNKEEP_USER_REQUESTS_PER_MINUTE"] = 10_000
+    # A start that a loaded machine makes time out wastes its head start, and with it a scripted reply.
+    fleet.env |= {"TURNKEEP_USER_REQUESTS_PER_MINUTE": 10_000, "TURNKEEP_HEAD_START": "off"}
     processes = [process.wait_ready() for process in [fleet.serve(wait=False) for _ in range(2)]]
     clients = itertools.cycle([ChatClient(http, process.url) for process in processes])
     numbers, streams, restarting = itertools.count(), [], True

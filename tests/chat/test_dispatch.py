@@ -25,6 +25,14 @@ async def flip_kill_key(chat, redis):
     await async_wait_until(obeyed)
 
 
+async def earn_a_head_start(chat):
+    async def ran_here():
+        await chat.turn("warm up")
+        return chat.service.service.engine.chat.lane.last_start_ran_here
+
+    await async_wait_until(ran_here)
+
+
 async def test_the_kill_key_moves_new_turns_and_leaves_running_ones(serve, model, redis):
     chat = await serve(TURNKEEP_ENV="staging")
     model.on("long", Text("a", hold := Hold(), "b"))
@@ -44,7 +52,6 @@ async def test_a_turn_with_no_user_fails_closed(serve):
 
 async def test_twenty_copies_make_one_model_call(chat, model, serve_on_path):
     gateways = [chat, await serve_on_path()]
-    await chat.turn("warm up")
     copies = await asyncio.gather(*(gateways[n % 2].turn("hi", run_id="same") for n in range(20)))
     late = await chat.turn("hi", run_id="same")
     assert {copy.raw for copy in copies} == {late.raw} and late.outcome == "completed"
@@ -103,13 +110,7 @@ async def test_a_start_that_hung_and_later_goes_through_runs_nothing(serve, mode
 
 async def test_a_failed_start_closes_the_request_that_it_had_opened(serve, model, temporal_proxy):
     chat = await serve(TEMPORAL_ADDRESS=temporal_proxy.address)
-    lane = chat.service.service.engine.chat.lane
-
-    async def runs_here():
-        await chat.turn("warm up")
-        return lane.last_start_ran_here
-
-    await async_wait_until(runs_here)
+    await earn_a_head_start(chat)
     model.on("hi", Text("unseen", Hold()))
     temporal_proxy.hang()
     assert (await chat.start("hi")).error["code"] == "start_failed"
@@ -137,7 +138,9 @@ async def test_a_turn_that_no_worker_takes_ends_and_is_never_run(serve, model, w
 
 
 @pytest.mark.parametrize(
-    ("context", "reason"), [(nested(70), "input_too_deep"), ({"a": "x" * 900_000}, "input_too_large")], ids=["deep", "large"]
+    ("context", "reason"),
+    [(nested(70), "input_too_deep"), ({"a": "x" * 900_000}, "input_too_large")],
+    ids=["deep", "large"],
 )
 async def test_an_input_that_fails_its_guard_runs_inline(serve, context, reason):
     chat = await serve()

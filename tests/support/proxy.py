@@ -28,6 +28,7 @@ class FaultProxy:
         self._links = set()
         self._flowing = asyncio.Event()
         self._swallowing = False
+        self._swallowing_replies = False
         self._delay = 0
         self._drop_after = None
 
@@ -46,6 +47,10 @@ class FaultProxy:
     def hang(self):
         """Accept connections and swallow what they send, for good. `heal` closes those that lost bytes."""
         self._swallowing = True
+
+    def swallow_replies(self):
+        """Deliver requests, and pass nothing back."""
+        self._swallowing_replies = True
 
     def hold(self):
         """Keep all bytes back until `release`, which delivers them even if their sender has gone."""
@@ -83,8 +88,9 @@ class FaultProxy:
         self._flowing.clear()
 
     async def _heal(self):
-        self._swallowing, self._delay, self._drop_after = False, 0, None
-        await self._cut([link for link in self._links if link.lost_bytes])
+        self._swallowing = self._swallowing_replies = False
+        self._delay, self._drop_after = 0, None
+        await self._cut([link for link in self._links if link.lost_bytes or link.lost_replies])
         self._flowing.set()
         self._server = self._server or await asyncio.start_server(self._accept, HOST, self.port)
 
@@ -125,6 +131,9 @@ class FaultProxy:
                 if self._swallowing or link.lost_bytes:
                     link.lost_bytes = True
                     continue
+                if self._swallowing_replies and not is_request:
+                    link.lost_replies = True
+                    continue
                 if is_request and (marker := self._drop_after):
                     if marker in tail + data:
                         self._drop_after, link.drop_reply = None, True
@@ -157,4 +166,5 @@ class _Link:
     def __init__(self):
         self.task = asyncio.current_task()
         self.lost_bytes = False
+        self.lost_replies = False
         self.drop_reply = False

@@ -91,9 +91,7 @@ class Engine:
         self.capacity = Capacity(runner, store.health, telemetry, limits.redis_full_percent)
         admission = Admission(resolver, store, ender, self.capacity, telemetry, background)
 
-        lane = ChatLane(
-            chat_surface, runner, store.runs, ender, resolver, temporal, work, has_worker, limits.head_start
-        )
+        lane = ChatLane(chat_surface, runner, store, ender, resolver, temporal, work, has_worker, limits.head_start)
         quota = Quota(limits.user_concurrency, limits.user_requests_per_minute)
         self.chat = Chat(app, resources, store, admission, lane, ender, quota, telemetry, background)
 

@@ -16,14 +16,15 @@ from turnkeep.runs.chat import ChatSurface
 from turnkeep.runs.ending import Ender
 from turnkeep.runs.runner import Runner
 from turnkeep.store.claims import Claim
-from turnkeep.store.runs import REVISIT_MS, Runs
+from turnkeep.store.opened import Store
+from turnkeep.store.runs import REVISIT_MS
 
 
 @dataclass(slots=True)
 class ChatLane:
     surface: ChatSurface
     runner: Runner
-    runs: Runs
+    store: Store
     ender: Ender
     resolver: Resolver
     temporal: Temporal
@@ -62,13 +63,15 @@ class ChatLane:
 
     async def _run_inline(self, ticket: Ticket) -> None:
         progress = Progress("more")
-        try:
-            while progress.state == "more":
-                progress = await self.runner.advance(ticket, progress.frames)
-        except asyncio.CancelledError:  # the grace period of a shutdown is over
-            with suppress(StoreUnavailable):
-                await self.ender.end(ticket.ref, endings.GATEWAY_LOST, token=ticket.token)
-            raise
+        # Also between slices and while it is being ended, or a drain would let its readers go before `done`.
+        with self.store.relay.written_here(ticket.ref):
+            try:
+                while progress.state == "more":
+                    progress = await self.runner.advance(ticket, progress.frames)
+            except asyncio.CancelledError:  # the grace period of a shutdown is over
+                with suppress(StoreUnavailable):
+                    await self.ender.end(ticket.ref, endings.GATEWAY_LOST, token=ticket.token)
+                raise
 
     async def resume(self, ready: RunRecord) -> None:
         """Carry on a run whose approvals are answered. If this fails, the sweeper calls it again."""
@@ -78,7 +81,7 @@ class ChatLane:
         decision = await self.resolver.decide(ready.ref.surface, ready.user_id)
         if decision == Decision("inline", "redis-override"):
             path, source = decision.path, decision.source  # the kill switch must also free runs that waited
-        record = await self.runs.rearm(ready, path, source)
+        record = await self.store.runs.rearm(ready, path, source)
         if record is None:
             return
         if path == "inline":
@@ -86,7 +89,7 @@ class ChatLane:
             return
         with suppress(TemporalUnreachable):
             started = await self.temporal.start(_start(record.ticket), eager=self.runs_workflows_here)
-            await self.runs.confirm_start(record, started.run_id, due_ms=self.first_check_ms)
+            await self.store.runs.confirm_start(record, started.run_id, due_ms=self.first_check_ms)
 
     async def gateway_died(self, record: RunRecord) -> None:
         ending = endings.GATEWAY_LOST if record.path == "inline" else endings.START_FAILED

@@ -118,6 +118,9 @@ class Reader:
         """Live frames may have moved the cursor on since the page was asked for."""
         missing = page.frame_count < asked_from or (page.frame_count > self._next and not page.batches)
         for batch in page.batches:
+            if self._size > BUFFER_BYTES:
+                self._behind = True
+                return
             first = frames.first_id(batch)
             if first > self._next:
                 missing = True

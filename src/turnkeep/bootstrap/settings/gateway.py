@@ -24,7 +24,7 @@ class GatewaySettings(SettingsGroup):
     """Origins whose pages may call the gateway, comma-separated."""
     max_readers: int = Field(20_000, ge=1)
     """Streams that one gateway keeps open. Past it, new ones get 503."""
-    user_readers: int = Field(10_000, ge=1)
+    user_readers: int = Field(5000, ge=1)
     """Streams that one user may have open on one gateway. Past it, new ones get 429."""
     chat_page: bool = False
     """Serve a chat page at `/`. `turnkeep dev` turns it on."""
