@@ -14,6 +14,7 @@ x-turnkeep: &turnkeep
   environment:
     REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env, from openssl rand -hex 32}@redis:6379
     TEMPORAL_ADDRESS: temporal:7233
+    TURNKEEP_TEMPORAL_UI_URL: ${TURNKEEP_TEMPORAL_UI_URL:-http://127.0.0.1:8233}
     INTERNAL_API_TOKEN: ${INTERNAL_API_TOKEN:?set it in .env, from openssl rand -hex 32}
     TURNKEEP_OPERATOR_TOKEN: ${TURNKEEP_OPERATOR_TOKEN:?set it in .env, from openssl rand -hex 32}
     POSTGRES_PASSWORD: "" # in .env too, but only Temporal needs it

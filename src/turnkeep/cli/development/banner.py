@@ -43,6 +43,8 @@ def banner(stack: Stack, app: str | None) -> str:
             f"\nStream a turn as {USER}:",
             f"  curl -N {stack.url}/api/claude -H 'Authorization: Bearer {token}'"
             f" -H 'Content-Type: application/json' -d '{question}'",
+            "\nOr chat in a terminal:",
+            f"  {command} chat",
             "\nFlip the kill key, so that new turns run inline:",
             f"  {command} flags kill chat",
             "\nCtrl-C stops everything.\n",

@@ -97,7 +97,8 @@ class Stack:
             self._open.push(self.temporal)
         self.temporal.start()
         # The developer's default profile may hold the key and namespace of another server.
-        return {"TEMPORAL_ADDRESS": self.temporal.address, "TEMPORAL_CONFIG_FILE": os.devnull}
+        connection = {"TEMPORAL_ADDRESS": self.temporal.address, "TEMPORAL_CONFIG_FILE": os.devnull}
+        return connection | {"TURNKEEP_TEMPORAL_UI_URL": str(self.temporal.ui_url)}
 
     def _model_variables(self) -> dict[str, str]:
         if NAMES_A_MODEL & self.given.keys():
