@@ -1,0 +1,83 @@
+"""Whether the faults that really happened account for something going wrong.
+
+SIGTERM and the restart of Redis or Temporal account for no failed run, no repeated call and no unknown outcome.
+"""
+
+import math
+
+from tests.chaos.plans import ATTEMPTS
+
+WAKING_SECONDS = 5
+"""After a thaw or an outage, how long a process may take to learn what it missed."""
+
+
+class Causes:
+    def __init__(self, evidence, run):
+        self._run = run
+        self._faults = evidence.faults
+        self._gateways_work = evidence.gateways_work
+        self._began = min((exchange.at for exchange in run.exchanges), default=math.inf)
+        endings = [view.ended for view in run.views if view.raw == run.replay] + [each.at for each in run.callbacks]
+        self.ended = min(endings, default=math.inf)
+
+    def stopped(self, process, start, end):
+        """Whether the process died or froze in that time."""
+        return any(fault.target == process for fault in self._stops(start, end))
+
+    def just_woke(self, process, at):
+        return any(
+            fault.kind == "freeze" and fault.target == process and fault.began <= at <= fault.ended + WAKING_SECONDS
+            for fault in self._faults
+        )
+
+    def lost_track_of(self, call, runs):
+        """A tool's outcome is unknown if its process stopped after the intent, which may be before the tool began."""
+        if runs:
+            return self.stopped(runs[0].process, runs[0].at, self.ended)
+        asked = next((each.at for each in self._run.model_calls if each.serial == call.serial), self._began)
+        return bool(self._stops(asked, self.ended))
+
+    def is_head_start(self, call):
+        """A gateway that has a worker opens a turn's first call before it knows where the turn will run."""
+        return self._gateways_work and not self._run.plan.is_job and call.step == 0 and "gateway" in call.process
+
+    def start_was_hindered(self, view):
+        """A claim is given up when its gateway cannot reach Temporal or Redis, or is not awake to hear from them."""
+        asked = {exchange.gateway for exchange in self._run.sent("start")} | {"redis", "temporal"}
+        since = view.began - WAKING_SECONDS
+        return any(
+            fault.target in asked and fault.kind != "sigterm" and fault.overlaps(since, view.ended)
+            for fault in self._faults
+        )
+
+    def allow(self, error, path):
+        run = self._run
+        match error:
+            case "gateway_lost" if path == "inline" and not run.plan.is_job:
+                work = max([*run.model_calls, *run.tool_runs], key=lambda each: each.at, default=None)
+                since = work.at if work else self._began
+                hosts = {each.gateway for each in (run.sent("answer") if work else run.sent("start"))}
+                hosts |= {work.process} if work and "gateway" in work.process else set()
+                return any(self.stopped(host, since, self.ended) for host in hosts)
+            case "start_failed" if not run.plan.is_job and not run.tool_runs and b"event: step" not in run.replay:
+                return any(self.stopped(each.gateway, each.at, self.ended) for each in run.sent("start"))
+            case "model_unavailable" | "model_rate_limited" if not run.plan.is_job:
+                step = max((call.step for call in run.model_calls), default=0)
+                return sum(call.broke for call in run.model_calls if call.step == step) >= ATTEMPTS
+            case "attempts_exhausted" | "model_unavailable" | "model_rate_limited":
+                return self._attempts_lost(path) >= ATTEMPTS
+        return False
+
+    def _attempts_lost(self, path):
+        """At most. A job also loses an attempt whenever one of its model calls has used up its own."""
+        run = self._run
+        lost = sum(
+            self._gateways_work or run.plan.is_job or ("gateway" in fault.target) == (path == "inline")
+            for fault in self._stops(self._began, self.ended)
+        )
+        for step in range(len(run.plan.steps)) if run.plan.is_job else ():
+            lost += sum(call.broke for call in run.model_calls if call.step == step) // ATTEMPTS
+        return lost
+
+    def _stops(self, start, end):
+        return [fault for fault in self._faults if fault.kind in ("kill", "freeze") and fault.overlaps(start, end)]

@@ -1,0 +1,66 @@
+"""Plays planned runs and faults against a fleet, and gathers the evidence."""
+
+import asyncio
+import time
+
+from tests.chaos.clients import Browser, Sender
+from tests.chaos.evidence import Evidence, Run
+from tests.chaos.fleet import open_fleet
+from tests.chaos.leaks import leaks
+from tests.chaos.plans import plan_blows, plan_flips, plan_runs
+from tests.support.chat import http_session
+
+RUNS_PER_SECOND = 8.5
+SHORTEST_SECONDS = 25
+FINISH_SECONDS = 120
+"""How long runs get to finish after the last fault."""
+SETTLE_SECONDS = 45
+
+
+def run_chaos(folder, seed, turns, jobs):
+    """Even seeds put a worker in each gateway too, as `serve` does. Every third gives each model call an activity."""
+    seconds = max(SHORTEST_SECONDS, (turns + jobs) / RUNS_PER_SECOND)
+    runs = {plan.name: Run(plan) for plan in plan_runs(seed, turns, jobs, seconds)}
+    evidence = Evidence(runs, gateways_work=seed % 2 == 0)
+    with open_fleet(folder, evidence, {"TURNKEEP_SLICE_SECONDS": 0} if seed % 3 == 0 else {}) as fleet:
+        asyncio.run(play(fleet, evidence, seed, plan_blows(seed, seconds), plan_flips(seed, seconds)))
+    return evidence
+
+
+async def play(fleet, evidence, seed, blows, flips):
+    async def at(when, act, *arguments):
+        await asyncio.sleep(when)
+        await act(*arguments)
+
+    async with http_session() as http:
+        clients = [(Sender if run.plan.is_job else Browser)(http, fleet, run, seed) for run in evidence.runs.values()]
+        playing = {asyncio.create_task(at(client.plan.at, client.play)): client for client in clients}
+        await asyncio.gather(
+            asyncio.sleep(max(client.plan.at for client in clients)),
+            *(at(blow.at, fleet.strike, blow) for blow in blows),
+            *(at(flip.at, fleet.flip, flip) for flip in flips),
+        )
+        await _finish(playing)
+
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while any(leaks(await asyncio.to_thread(fleet.read_keys))) and time.monotonic() < deadline:
+            await asyncio.sleep(1)
+        few_at_once = asyncio.Semaphore(20)
+
+        async def look_back(client):
+            async with few_at_once:
+                await client.look_back()
+
+        await _finish({asyncio.create_task(look_back(each)): each for each in clients if not each.run.gave_up})
+    evidence.keys = await asyncio.to_thread(fleet.read_keys)
+    fleet.collect()
+
+
+async def _finish(clients):
+    done, pending = await asyncio.wait(clients, timeout=FINISH_SECONDS) if clients else ((), ())
+    for task in pending:
+        clients[task].run.gave_up = True
+        task.cancel()
+    await asyncio.gather(*pending, return_exceptions=True)
+    for task in done:
+        task.result()
