@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from examples import documents, proactive
 from tests.jobs.sending import ANSWER, RESULT, radar
+from tests.support import async_wait_until
 from turnkeep.cli.job import cli
 from turnkeep.contracts.errors import Refusal, SetupError
 from turnkeep.testing import HttpError, ScriptedModel
@@ -32,6 +33,13 @@ def commands(jobs):
     )
 
 
+async def until_printed(job, text, *arguments):
+    async def printed():
+        return text in await job(*arguments)
+
+    await async_wait_until(printed, 60, interval=0.2)
+
+
 async def test_run_show_list_and_redeliver(serve, path, recorder):
     jobs = await serve(path)
     job = commands(jobs)
@@ -44,9 +52,7 @@ async def test_run_show_list_and_redeliver(serve, path, recorder):
 
     recorder.script(403, 403)
     await jobs.run(radar(execution_id="e2"))
-    await jobs.callbacks(2)
-    while not (await job("list", "radar", "--undelivered", "--json"))["executions"]:
-        await asyncio.sleep(0.05)
+    await until_printed(job, "undelivered", "list", "radar", "--undelivered")
     assert "http_403" in await job("redeliver", "radar", "r1", "e2", status=1)
     [sent] = await job("redeliver", "radar", "--undelivered", "--json")
     assert (sent["execution_id"], sent["outcome"]) == ("e2", "delivered")
@@ -76,8 +82,7 @@ async def test_pause_resume_and_schedules(serve):
 
     options = ("--id", "r 1", "--user", "ada", "--cron", "0 9 1 1 *", "--tz", "Europe/Paris")
     assert "-01-01T08:00:00" in await job("schedule", "create", "radar", "Down?", *options)
-    while "Europe/Paris" not in await job("schedule", "list", "radar"):
-        await asyncio.sleep(0.2)
+    await until_printed(job, "Europe/Paris", "schedule", "list", "radar")
     assert (await job("schedule", "pause", "radar", "r 1", "--json"))["paused"] is True
     assert (await job("schedule", "resume", "radar", "r 1", "--json"))["paused"] is False
     await job("schedule", "delete", "radar", "r 1")

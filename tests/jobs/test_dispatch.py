@@ -7,7 +7,9 @@ import pytest
 from tests.jobs.conftest import BACK_END
 from tests.jobs.sending import ANSWER, RESULT, radar
 from tests.support import FaultProxy, async_wait_until
+from turnkeep.contracts.runs import RunRef
 from turnkeep.contracts.telemetry import Completed, FellBack
+from turnkeep.dispatch import jobs as intake
 from turnkeep.testing import Hold
 
 
@@ -139,12 +141,10 @@ async def test_without_redis_nothing_is_taken(serve, path, redis_server):
 async def test_a_job_that_no_worker_takes_waits(serve):
     jobs = await serve(worker=False, TURNKEEP_NO_WORKER_SECONDS=0.01)
     assert (await jobs.run(radar())).status_code == 202
-    intake = jobs.running.service.engine.jobs["radar"]
-    runs, ref = intake.lane.steps.store.runs, ("radar", "r1", "e1")
-    [record] = [record async for record in runs.recent([ref[0]])]
+    runs = jobs.running.service.engine.parts.store.runs
 
     async def swept_twice():
-        return (await runs.update(record.ref, ["started"], {}, due_ms=0)).overdue >= 2
+        return (await runs.update(RunRef("radar", "r1", "e1"), ["started"], {}, due_ms=0)).overdue >= 2
 
     await async_wait_until(swept_twice, interval=0.1)
     await jobs.until(status="QUEUED")
@@ -163,3 +163,13 @@ async def test_an_input_that_fails_the_guard_runs_inline(serve, reason):
     assert (response.status_code, response.json()["dispatch_path"]) == (200, "inline")
     assert [record.fallback_reason for record in jobs.running.emitted(FellBack)] == [reason]
     assert (await jobs.callbacks())[0]["result"] == RESULT
+
+
+async def test_a_burst_waits_before_its_claims_and_only_so_long(serve, temporal_address, monkeypatch):
+    monkeypatch.setattr(intake, "ADMISSIONS_AT_ONCE", 2)
+    monkeypatch.setattr(intake, "ADMISSION_WAIT_SECONDS", 0.2)
+    with FaultProxy(temporal_address) as temporal:
+        temporal.hang()
+        jobs = await serve(worker=False, TEMPORAL_ADDRESS=temporal.address)
+        responses = await asyncio.gather(*(jobs.run(radar(execution_id=number)) for number in range(5)))
+    assert sorted(map(refused, responses)) == ["overloaded"] * 3 + ["start_failed"] * 2

@@ -14,7 +14,7 @@ from turnkeep.store.slots import Slots, SlotState
 Wake = Callable[[Ticket], Awaitable[None]]
 """Tells a job's workflow that it has a slot. It may fail silently, since `check_holders` tells it again."""
 
-LONGEST_CHECK_MS = 300_000
+LONGEST_CHECK_MS = 60_000
 
 
 class SlotQueue:
