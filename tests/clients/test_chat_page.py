@@ -90,6 +90,8 @@ async def test_stop_regenerate_deny_and_past_conversations(page, gateway, stage,
     await expect(page.locator(".facts")).to_contain_text("Stopped")
     await button(page, "Regenerate").click()
     await expect(page.locator(".error")).to_contain_text("rejected")
+    await page.reload()
+    await expect(page.locator(".error")).to_contain_text("rejected")
     await button(page, "Regenerate").click()
     await expect(page.locator(".prose")).to_have_text("Again.")
     assert len(stage.requests[-1].messages) == 1

@@ -4,18 +4,18 @@ const UI_BLOCK = /^[ \t]*(`{3,}) ?ui-([\w-]+)[ \t\r]*\n([^]*?)\n[ \t]*\1[ \t\r]*
 
 const blocksOf = ({ content }) => (typeof content === "string" ? [{ type: "text", text: content }] : content);
 
-/** Each exchange has the user's `question`, the `questionId` to regenerate from, and the answer's `frames`. */
+/** Each exchange has the user's `question`, the `message` that it came in, and the answer's `frames`. */
 export function exchangesOf(messages) {
   const exchanges = [];
-  messages.forEach((message, at) => {
+  for (const message of messages) {
     const blocks = blocksOf(message);
     if (message.role === "user" && !blocks.some((block) => block.type === "tool_result")) {
       const question = blocks.map((block) => block.text ?? `[${block.title ?? block.type}]`).join("\n");
-      exchanges.push({ question, questionId: message.id, runId: message.run_id, frames: [], answerLength: 0 });
-    } else if (at && exchanges.length) {
+      exchanges.push({ question, message, runId: message.run_id, frames: [], answerLength: 0 });
+    } else if (exchanges.length) {
       addAnswer(Object.assign(exchanges.at(-1), { runId: message.run_id }), blocks);
     }
-  });
+  }
   return exchanges;
 }
 

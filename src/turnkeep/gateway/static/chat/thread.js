@@ -62,13 +62,14 @@ export class Thread {
     await this.#replace(before, [...before, exchange], (signal) => this.#client.send(question, { conversationId: this.id, signal }));
   }
 
+  /** The question is sent again, so that even a run that fails with no answer leaves its id in the conversation. */
   async regenerate() {
     const before = this.exchanges;
-    const { question, questionId } = exchangesOf((await this.#client.conversation(this.id)).messages).at(-1);
+    const { question, message } = exchangesOf((await this.#client.conversation(this.id)).messages).at(-1);
     if (this.live) return;
-    const options = { conversationId: this.id, parentMessageId: questionId };
+    const options = { conversationId: this.id, parentMessageId: message.parent_id };
     const after = [...before.slice(0, -1), this.#exchange({ question })];
-    await this.#replace(before, after, (signal) => this.#client.send([], { ...options, signal }));
+    await this.#replace(before, after, (signal) => this.#client.send([message], { ...options, signal }));
   }
 
   async #replace(before, after, start) {
