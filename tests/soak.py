@@ -10,7 +10,6 @@ import os
 import shutil
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
@@ -61,9 +60,9 @@ def excesses(periods):
     ]
 
 
-async def _watch(fleet, seconds):
-    samples, ends_at = defaultdict(list), time.monotonic() + seconds
-    while time.monotonic() < ends_at:
+async def _watch(fleet, evidence):
+    samples, last = defaultdict(list), max(evidence.runs.values(), key=lambda run: run.plan.at)
+    while not last.exchanges:
         for slot, child in fleet.processes.items():
             process = psutil.Process(child.pid)
             samples[slot].append(Sample(process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()))
@@ -73,7 +72,7 @@ async def _watch(fleet, seconds):
 
 async def _soak(fleet, evidence, seed, seconds):
     periods, _ = await asyncio.gather(
-        _watch(fleet, seconds), play(fleet, evidence, seed, [], plan_flips(seed, seconds))
+        _watch(fleet, evidence), play(fleet, evidence, seed, [], plan_flips(seed, seconds))
     )
     return periods
 
@@ -103,7 +102,8 @@ def main():
     with open_fleet(folder, evidence) as fleet:
         processes = asyncio.run(_soak(fleet, evidence, options.seed, seconds))
 
-    _print_table(processes, options.minutes)
+    began = [run.exchanges[0].at for run in runs.values()]
+    _print_table(processes, (max(began) - min(began)) / 60)
     print(summary(evidence))
     evidence.mishaps += [f"{slot}: {excess}" for slot, periods in processes.items() for excess in excesses(periods)]
     if violations := check(evidence):

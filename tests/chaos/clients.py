@@ -15,6 +15,7 @@ from tests.support import as_user
 from turnkeep.contracts import frames
 
 RETRY_SECONDS = 0.5
+LONGEST_RETRY_SECONDS = 8
 IMPATIENT = aiohttp.ClientTimeout(sock_read=4)
 PATIENT = aiohttp.ClientTimeout()
 TRY_AGAIN = (None, 429, 503)
@@ -54,9 +55,13 @@ class Client:
         return exchange
 
     async def insist(self, *request, **options):
+        failures = 0
         while (exchange := await self.send(*request, **options)).status in TRY_AGAIN:
-            await asyncio.sleep(RETRY_SECONDS)
+            await self.back_off(failures := failures + 1)
         return exchange
+
+    async def back_off(self, failures):
+        await asyncio.sleep(min(RETRY_SECONDS * 1.6**failures, LONGEST_RETRY_SECONDS) * self.rng.random())
 
 
 class Browser(Client):
@@ -87,6 +92,7 @@ class Browser(Client):
                     response.close()
                     return
 
+        failures = 0
         while not frames.ends_stream(view.raw):
             cursor = {"Last-Event-ID": str(seen[-1].id)} if seen else {}
             if seen and self.rng.random() < 0.8:
@@ -96,7 +102,7 @@ class Browser(Client):
             if exchange.status not in (200, *TRY_AGAIN):
                 return None
             if not frames.ends_stream(view.raw):
-                await asyncio.sleep(self.rng.uniform(0, RETRY_SECONDS))
+                await self.back_off(failures := 0 if exchange.status == 200 else failures + 1)
         view.ended = time.monotonic()
         return next((frame.data["code"] for frame in seen if frame.event == "error"), None)
 

@@ -19,6 +19,7 @@ from turnkeep.testing.processes import free_port
 from turnkeep.testing.servers import RedisServer, TemporalServer
 
 EXIT_SECONDS = 60
+START_SECONDS = 4
 
 
 @contextmanager
@@ -55,6 +56,7 @@ class Fleet:
         self._evidence = evidence
         self._ports = {slot: free_port() for slot in GATEWAYS}
         self._starts = Counter()
+        self._starting = {}
         self._busy = defaultdict(asyncio.Lock)
 
     def name(self, slot):
@@ -107,8 +109,14 @@ class Fleet:
             await asyncio.to_thread(process.kill)
         fault.ended = time.monotonic()
         if blow.kind != "freeze":
+            self._starting[blow.target] = time.monotonic()
             await asyncio.to_thread(self.start(blow.target).wait_ready)
-            await asyncio.sleep(1)  # so that it has work to lose
+            del self._starting[blow.target]
+
+    async def catch_up(self):
+        """Wait for each process that is slow to start."""
+        while any(time.monotonic() - since > START_SECONDS for since in self._starting.values()):
+            await asyncio.sleep(0.1)
 
     async def flip(self, flip):
         async with self._busy["redis"]:

@@ -12,6 +12,11 @@ from tests.support.chat import http_session
 
 RUNS_PER_SECOND = 8.5
 SHORTEST_SECONDS = 25
+MOST_IN_FLIGHT = 90
+PLACE_SECONDS = 45
+"""A run that hangs gives up its place, so that the trial still ends."""
+LEAD_SECONDS = 1.5
+"""Of traffic before each blow, so that it falls on work in progress."""
 FINISH_SECONDS = 120
 """How long runs get to finish after the last fault."""
 SETTLE_SECONDS = 45
@@ -28,18 +33,9 @@ def run_chaos(folder, seed, turns, jobs):
 
 
 async def play(fleet, evidence, seed, blows, flips):
-    async def at(when, act, *arguments):
-        await asyncio.sleep(when)
-        await act(*arguments)
-
     async with http_session() as http:
         clients = [(Sender if run.plan.is_job else Browser)(http, fleet, run, seed) for run in evidence.runs.values()]
-        playing = {asyncio.create_task(at(client.plan.at, client.play)): client for client in clients}
-        await asyncio.gather(
-            asyncio.sleep(max(client.plan.at for client in clients)),
-            *(at(blow.at, fleet.strike, blow) for blow in blows),
-            *(at(flip.at, fleet.flip, flip) for flip in flips),
-        )
+        playing = await _follow_schedule(fleet, clients, blows, flips)
         await _finish(playing)
 
         deadline = time.monotonic() + SETTLE_SECONDS
@@ -54,6 +50,32 @@ async def play(fleet, evidence, seed, blows, flips):
         await _finish({asyncio.create_task(look_back(each)): each for each in clients if not each.run.gave_up})
     evidence.keys = await asyncio.to_thread(fleet.read_keys)
     fleet.collect()
+
+
+async def _follow_schedule(fleet, clients, blows, flips):
+    """The schedule's clock stops while the machine is behind, so a slow one is not simply overloaded."""
+    playing, places = {}, asyncio.Semaphore(MOST_IN_FLIGHT)
+
+    async def keep_place(task):
+        await asyncio.wait([task], timeout=PLACE_SECONDS)
+        places.release()
+
+    events = [(client.plan.at, "run", client) for client in clients] + [(flip.at, "flip", flip) for flip in flips]
+    events += [(blow.at, "blow", blow) for blow in blows] + [(blow.at - LEAD_SECONDS, "wait", None) for blow in blows]
+    now = 0
+    async with asyncio.TaskGroup() as tasks:
+        for at, kind, event in sorted(events, key=lambda each: each[0]):
+            await asyncio.sleep(at - now)
+            now = at
+            if kind == "run":
+                await places.acquire()
+                playing[task := asyncio.create_task(event.play())] = event
+                tasks.create_task(keep_place(task))
+            elif kind == "wait":
+                await fleet.catch_up()
+            else:
+                tasks.create_task(fleet.strike(event) if kind == "blow" else fleet.flip(event))
+    return playing
 
 
 async def _finish(clients):
