@@ -77,7 +77,7 @@ async def test_an_id_is_found_as_it_is_pasted(store):
     await add(store, RunRef("chat", "ann", "r-10"))
     await add(store, dotted := RunRef("radar", "x", "r-1."))
     pasted = [" r-1\n", "`r-1`", "run r-1,", 'run_id="r-1"', '"run_id": "r-1",', "X-Run-Id: r-1", member(ref)]
-    for text in pasted:
+    for text in [*pasted, "chat/auth0|a/b/r-1"]:
         assert (await find_run(store, SURFACES, text)).ref == ref
     assert (await find_run(store, SURFACES, "r-1.")).ref == dotted
 

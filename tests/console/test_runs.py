@@ -4,6 +4,7 @@ import json
 from urllib.parse import quote
 
 import pytest
+from temporalio.client import Client
 
 from tests.console.site import APP, TEMPORAL_UI
 from tests.support import as_user, wait_until
@@ -41,8 +42,6 @@ def test_timeline_has_steps_tools_and_rewinds_but_no_text(site):
 
 
 async def test_link_names_the_workflow_that_temporal_has(site, temporal_address):
-    from temporalio.client import Client
-
     workflow = site.show(site.turn("linked"))["workflow"]
     described = await (await Client.connect(temporal_address)).get_workflow_handle(workflow["id"]).describe()
     name = quote(described.id, safe="")
@@ -63,7 +62,7 @@ def test_text_is_shown_on_request_and_cannot_steer_the_terminal(site):
 
 def test_approval_shows_its_verdict(site):
     site.wait_for(run := site.begin("order", "buy"), status="waiting")
-    assert summaries(site.show(run))[-2:] == ["Approval of place_order: pending", "Waiting for approval"]
+    assert summaries(site.show(run))[-2:] == ["Approval of place_order: unanswered", "Waiting for approval"]
     assert [found["ref"] for found in site.operator("GET", "runs", status="waiting").json()["runs"]] == [run]
     site.approve("order")
     site.wait_for(run, status="completed")

@@ -197,7 +197,7 @@ def _describe_run(run: Json) -> None:
 
 
 def _quote(text: str | None) -> None:
-    for line in text.split("\n") if text else ():
+    for line in text.strip("\n").split("\n") if text else ():
         say(f"{'':14}| {line}")
 
 

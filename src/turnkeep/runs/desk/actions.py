@@ -26,9 +26,10 @@ async def show_run(store: Store, record: RunRecord, link: WorkflowLink, *, with_
     shown = await store.frames.all(record.ref)
     result = await store.runs.result(record.ref) if record.phase == "ended" else None
     so_far = sum((Usage.from_json(frame.data) for frame in shown if frame.event == "usage"), Usage())
-    events = timeline(record, shown, result and result.stop_reason, with_text=with_text)
+    stop_reason = result.stop_reason if result else None
+    events = timeline(record, shown, stop_reason, with_text=with_text)
     view = summary(record) | {
-        "stop_reason": result and result.stop_reason,
+        "stop_reason": stop_reason,
         "error": asdict(result.failure) if result and result.failure else None,
         "model": result and result.transcript.model,
         "usage": (result.transcript.usage if result else so_far).to_json(),

@@ -18,6 +18,7 @@ MOST_CANDIDATES = 20
 
 _LABEL = re.compile(r"""^["']?(?:x-run-id|run_id|execution_id|run|execution)["']?[\s:=]+""", re.IGNORECASE)
 _WRAPPING = "\"'`<>“”‘’,;. \t\r\n"  # noqa: RUF001
+_FULL_NAME = re.compile(r"([\w-]+)/(.*)/([^/]+)")
 _WORKFLOW_ID = re.compile(r"[\w.-]+:[\w-]+:[0-9a-f]{12}:(?P<run_id>[^:]+):(?P<token>[^:]+)")
 
 
@@ -41,7 +42,7 @@ async def _named_by(store: Store, surfaces: Collection[str], text: str, user_id:
         records = await asyncio.gather(*map(store.runs.get, refs))
         return [record for record in records if record and exists(record) and user_id in (None, record.user_id)]
 
-    if len(parts := text.split("/")) == 3 and (named := await read([RunRef(*map(unquote, parts))])):
+    if (full := _FULL_NAME.fullmatch(text)) and (named := await read([RunRef(*map(unquote, full.groups()))])):
         return named
     index = RunIndex(store.database)
     if workflow := _WORKFLOW_ID.fullmatch(text):

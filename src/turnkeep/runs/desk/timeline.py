@@ -36,11 +36,11 @@ _PHASES = {
 class Event:
     kind: str
     summary: str
-    """Never holds what a user, a model or a tool wrote."""
+    """Names and counts, and never message text."""
     level: Level = "info"
     at: float | None = None
     content: str | None = None
-    """What they wrote, if it was asked for."""
+    """What the model or a tool wrote, if it was asked for."""
     rewound: bool = False
 
 
@@ -58,7 +58,7 @@ def frame_event(frame: Frame, approvals: Mapping[str, str], *, with_text: bool) 
             summary, content = f"{data['name']} {'failed' if data['is_error'] else 'returned'}", data.get("output")
             level = "warning" if data["is_error"] else "info"
         case "approval":
-            verdict = approvals.get(data["id"], "pending")
+            verdict = approvals.get(data["id"], "pending").replace("pending", "unanswered")
             summary, content = f"Approval of {data['name']}: {verdict}", data["input"]
             level = "good" if verdict == "approved" else "warning"
         case "ui":

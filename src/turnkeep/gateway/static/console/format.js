@@ -5,7 +5,7 @@ const digits = (value, most) => value.toLocaleString("en", { maximumFractionDigi
 
 export const count = known((value) => digits(value, Math.abs(value) < 10 ? 1 : 0));
 export const dollars = known((value) => `$${value.toLocaleString("en", { maximumSignificantDigits: 3 })}`);
-export const signed = known((value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(1)}`);
+export const signed = known((value) => (value <= -0.05 ? "−" : value >= 0.05 ? "+" : "") + Math.abs(value).toFixed(1));
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 

@@ -63,7 +63,8 @@ class Plot {
 
   #options() {
     const { format, floor } = this.measure;
-    const axis = { stroke: colour("muted"), font: "11px system-ui, sans-serif", ticks: { show: false }, gap: 2 };
+    const axis = { stroke: colour("muted"), font: "11px system-ui, sans-serif", ticks: { show: false }, gap: 7 };
+    const label = (value) => (value ? format(value) : "0");
     const line = (path) => ({
       stroke: colour(path),
       width: 1.75,
@@ -73,14 +74,14 @@ class Plot {
     return {
       width: 200,
       height: HEIGHT,
-      padding: [8, 14, 0, 0],
+      padding: [12, 14, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, sync: { key: "plots" } },
       scales: { y: { range: (_, __, most) => [0, Math.max(floor, most * 1.1)] } },
       series: [{}, ...PATHS.map(line)],
       axes: [
-        { ...axis, size: 22, space: 60, grid: { show: false }, values: timeLabels },
-        { ...axis, size: 48, grid: { stroke: colour("line"), width: 1 }, values: (_, ticks) => ticks.map(format) },
+        { ...axis, size: 24, space: 60, grid: { show: false }, values: timeLabels },
+        { ...axis, size: 54, grid: { stroke: colour("line"), width: 1 }, values: (_, ticks) => ticks.map(label) },
       ],
       hooks: { setCursor: [(chart) => this.#read(chart)] },
     };

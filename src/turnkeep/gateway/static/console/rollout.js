@@ -66,13 +66,19 @@ function controls(surface, rollout) {
 }
 
 function steer(surface, verb, text, danger) {
+  const stage = () => reports.get(surface).data.rollout.stage;
+  const seen = stage();
   confirmChange({
     title: `${verb} the rollout of ${surface}?`,
     text,
     verb,
     danger,
     done: `The rollout of ${surface} is ${verb.toLowerCase().replace(/e?$/, "ed")}.`,
-    act: (note) => call("POST", surfacePath(surface, `rollout/${verb.toLowerCase()}`), { body: note }),
+    act(note) {
+      // The gateways advance stages too, and a promotion must not land on top of theirs.
+      if (verb === "Promote" && stage() !== seen) throw new Error("The stage has changed meanwhile. Look again.");
+      return call("POST", surfacePath(surface, `rollout/${verb.toLowerCase()}`), { body: note });
+    },
   });
 }
 

@@ -12,6 +12,7 @@ let name = "";
 let withText = false;
 
 const feed = new Feed(2, async () => {
+  if (!feed.data && feed.error?.status < 500) throw feed.error; // searching again would find no more
   const known = feed.data;
   const settled = known?.phase === "ended" && known.delivery !== "pending" && "text" in known === withText;
   // Once found, it is asked for by its full name, which takes no search.
@@ -86,12 +87,14 @@ function actions(run) {
   );
 }
 
+const quoted = (text) => h("pre", { dir: "auto" }, text.replace(/^\n+/, ""));
+
 function timeline(run) {
   const entry = ({ summary, level = "info", at, content, rewound }) =>
     h(
       rewound ? `li.${level}.rewound` : `li.${level}`,
       h("span.when.muted", at && `+${duration((at - run.created_at) * 1000)}`),
-      h("div", h("p", summary, rewound && " (rewound)"), withText && content && h("pre", { dir: "auto" }, content)),
+      h("div", h("p", summary, rewound && " (rewound)"), withText && content && quoted(content)),
     );
   const told = withText && "text" in run;
   const prompt = told && { summary: run.prompt ? "Prompt" : "The prompt is no longer stored", content: run.prompt };

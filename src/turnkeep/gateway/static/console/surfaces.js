@@ -8,7 +8,7 @@ import { fleet, reports, surfacePath } from "./state.js";
 import { badge, button, pathLabel, table } from "./widgets.js";
 
 const SOURCES = {
-  "redis-override": "the Redis key",
+  "redis-override": "the key in Redis",
   "non-prod-default": "the default outside production",
   posthog: "the PostHog flag",
   "env-default": "the deploy-time default",
@@ -22,7 +22,7 @@ export function showSurfaces() {
 function card(status) {
   const { surface, source } = status;
   const report = reports.get(surface).data;
-  const decider = report?.rollout?.state === "running" ? "the rollout, through the Redis key" : SOURCES[source];
+  const decider = report?.rollout?.state === "running" ? "set by the rollout" : SOURCES[source];
   return h(
     "article.card.surface",
     { key: surface, "aria-label": surface },
@@ -32,7 +32,7 @@ function card(status) {
       button(`Kill ${surface}`, () => kill(surface), status.rule === "off" ? "plain" : "danger"),
     ),
     shareBar(status),
-    h("p.muted", { key: "source" }, source && [`Set by ${decider} `, h("code", source)]),
+    h("p.muted", { key: "source" }, source && ["Source: ", h("code", source), `, ${decider}`]),
     report && lately(report.paths),
     h(
       "form.row",
@@ -40,7 +40,7 @@ function card(status) {
       h("input", {
         name: "value",
         "aria-label": `Percentage of ${surface} users on workflow`,
-        placeholder: "0–100, or internal",
+        placeholder: "0–100",
         required: true,
         maxlength: 100,
         autocomplete: "off",

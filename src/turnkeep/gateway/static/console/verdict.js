@@ -36,7 +36,8 @@ export function showVerdict() {
   document.title = `${symbol} ${headline} · ${fleet.data?.deployment ?? "Turnkeep"}`;
 
   const age = Math.max(0, ...stale.map((feed) => Date.now() - feed.at)) / 1000;
-  patch(byId("freshness"), stale.length ? badge("bad", `Stale for ${span(age)}`) : fleet.data && badge("good", "Live"));
+  const fresh = fleet.data && [["warning", "bad"].includes(level) && badge(level, headline), h("span.muted", "Live")];
+  patch(byId("freshness"), stale.length ? badge("bad", `Stale for ${span(age)}`) : fresh);
   patch(byId("about"), fleet.data && about(fleet.data, stale.length > 0));
 }
 
