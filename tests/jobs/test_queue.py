@@ -2,6 +2,9 @@
 
 import asyncio
 
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.worker import Replayer
+
 from tests.jobs.sending import ANSWER, radar
 from tests.support import as_user, async_wait_until
 from turnkeep import Agent, App
@@ -10,6 +13,7 @@ from turnkeep.contracts.telemetry import StepFailed
 from turnkeep.dispatch import job_lane
 from turnkeep.dispatch.temporal import workflow_id
 from turnkeep.testing import Break, Hold
+from turnkeep.workflows import JobWorkflow
 
 
 async def workflow_of(jobs, execution_id="e1"):
@@ -68,6 +72,11 @@ async def test_a_pause_keeps_an_outage_from_using_up_a_running_jobs_attempts(ser
     assert len(jobs.model.requests) == 1
     await jobs.operate("POST", "/resume")
     assert (await jobs.callbacks())[0]["status"] == "COMPLETED"
+
+    handle = await workflow_of(jobs)
+    await handle.result()
+    sandboxed = Replayer(workflows=[JobWorkflow], data_converter=pydantic_data_converter)
+    assert (await sandboxed.replay_workflow(await handle.fetch_history())).replay_failure is None
 
 
 async def test_inline_waits_for_a_slot_only_so_long_and_that_is_no_attempt(serve):

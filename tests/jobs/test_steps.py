@@ -132,6 +132,14 @@ async def test_the_third_failed_attempt_delivers_failed_and_alerts_slack(serve, 
         assert "<!channel>" not in alert.body.decode()
 
 
+async def test_an_inline_job_that_is_never_delivered_again_ends_as_failed(serve, monkeypatch):
+    monkeypatch.setattr("turnkeep.store.claims.ABANDON_MS", 1)
+    monkeypatch.setattr("turnkeep.sweeper.sweeper.ABANDON_MS", 1)
+    jobs = await serve("inline", [HttpError(529)])
+    assert (await jobs.run(radar())).status_code == 503
+    assert [(each["status"], each["error_class"]) for each in await jobs.callbacks()] == [("FAILED", "abandoned")]
+
+
 async def test_passing_trouble_at_the_receiver_is_retried_with_the_same_result(serve, path, recorder, monkeypatch):
     monkeypatch.setattr(delivery, "LONGEST_BACKOFF_SECONDS", 0.1)
     recorder.script(500, 408, 429)

@@ -30,8 +30,11 @@ class JobLane:
     work: Tasks
     jitter_seconds: float
     inline_wait_seconds: float
-    first_check_ms: int = CHECK_WORKFLOW_MS
     runs_workflows_here: bool = False
+
+    @property
+    def first_check_ms(self) -> int:
+        return CHECK_WORKFLOW_MS + int(self.jitter_seconds * 1000)
 
     def workflow_start(self, claim: Claim, decision: Decision) -> Start:
         ref = claim.ref

@@ -11,8 +11,8 @@ from turnkeep.contracts import jsonio
 from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.jsonio import Json
 from turnkeep.contracts.runs import RunRef
+from turnkeep.contracts.threads import call_app
 from turnkeep.runs.jobs.execution import Execution
-from turnkeep.runs.jobs.hooks import call_job_hook
 
 log = structlog.get_logger()
 
@@ -24,7 +24,7 @@ async def standard_body(job: Job, sent: Any) -> Any:
     if job.parse is None:
         return sent
     try:
-        return jsonio.loads(jsonio.dumps(await call_job_hook(job.parse, sent)))
+        return jsonio.loads(jsonio.dumps(await call_app(job.parse, sent)))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise invalid(f"The job's parse function refused the body: {type(error).__name__}: {error!s:.200}") from None
     except Exception:

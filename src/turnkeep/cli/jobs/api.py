@@ -26,7 +26,7 @@ class JobApi:
         self.job = job.strip().lower()
         self._http = httpx2.Client(
             base_url=f"{self._url}/api/{quote(self.job, safe='')}",
-            headers={"authorization": f"Bearer {tokens[0]}".encode()},
+            headers={b"authorization": f"Bearer {tokens[0]}".encode()},
             # On the inline path, the answer comes when the job is over.
             timeout=httpx2.Timeout(10, read=None),
         )

@@ -15,9 +15,9 @@ from turnkeep.contracts.errors import StoreUnavailable
 from turnkeep.contracts.outcomes import Finished
 from turnkeep.contracts.runs import Delivery, RunRecord, RunRef
 from turnkeep.contracts.telemetry import CallbackDelivered, CallbackFailed, Fault, Telemetry
+from turnkeep.contracts.threads import call_app
 from turnkeep.runs.jobs.callbacks import Attempt, Receiver, send_callback
 from turnkeep.runs.jobs.execution import Execution
-from turnkeep.runs.jobs.hooks import call_job_hook
 from turnkeep.runs.jobs.queue import SlotQueue
 from turnkeep.runs.jobs.views import callback_body
 from turnkeep.runs.outbox import RETRY_FOR_MS, working_on
@@ -111,7 +111,7 @@ class Deliverer:
         payload: object = callback_body(self.job, record, result, execution.schedule_id)
         try:
             if self.job.callback:
-                payload = await call_job_hook(self.job.callback, payload, execution.call(self.job, self.resources))
+                payload = await call_app(self.job.callback, payload, execution.call(self.job, self.resources))
             return await send_callback(self.http, receiver, f"msg_{record.stem}", payload)
         except Exception as error:
             log.exception("callback_not_sent", surface=self.job.name, dispatch_path=record.path)

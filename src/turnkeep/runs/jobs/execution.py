@@ -8,7 +8,7 @@ from turnkeep.app import Job, JobCall
 from turnkeep.contracts import jsonio
 from turnkeep.contracts.jsonio import Json
 from turnkeep.contracts.runs import RunRecord, RunRef
-from turnkeep.runs.jobs.hooks import call_job_hook
+from turnkeep.contracts.threads import call_app
 from turnkeep.store.claims import Claim, new_token
 from turnkeep.store.keys import member
 
@@ -37,7 +37,7 @@ class Execution:
 
     async def turn(self, job: Job, resources: Any) -> Turn:
         context = job.context(self.input)
-        message = {"role": "user", "content": await call_job_hook(job.prompt, self.call(job, resources))}
+        message = {"role": "user", "content": await call_app(job.prompt, self.call(job, resources))}
         return Turn(
             agent=job.agent,
             messages=with_turn_note(job.agent, [message], context),

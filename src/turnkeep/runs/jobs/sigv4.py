@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from turnkeep.runs.jobs.hooks import in_job_thread
+from turnkeep.contracts.threads import in_own_thread
 
 
 class AwsSigner:
@@ -17,7 +17,7 @@ class AwsSigner:
 
     async def sign(self, url: str, body: bytes, headers: dict[str, str]) -> dict[str, str]:
         """Gives the headers with AWS's added."""
-        return dict(await in_job_thread(self._sign, url, body, headers))
+        return dict(await in_own_thread(self._sign, url, body, headers))
 
     def _sign(self, url: str, body: bytes, headers: dict[str, str]) -> Any:
         # boto3 is slow to import, and most deployments never need it.

@@ -13,11 +13,11 @@ from turnkeep.contracts import endings
 from turnkeep.contracts.dispatch import Decision
 from turnkeep.contracts.runs import LIVE, Ending, RunRecord, Ticket
 from turnkeep.contracts.telemetry import StepFailed, Telemetry
+from turnkeep.contracts.threads import call_app
 from turnkeep.contracts.workflows import JobProgress, Progress
 from turnkeep.runs.ending import Ender
 from turnkeep.runs.jobs.delivery import Deliverer, backoff_seconds
 from turnkeep.runs.jobs.execution import MAX_ATTEMPTS, Execution
-from turnkeep.runs.jobs.hooks import call_job_hook
 from turnkeep.runs.jobs.queue import SlotQueue
 from turnkeep.store.claims import Claimed
 from turnkeep.store.opened import Store
@@ -85,7 +85,7 @@ class JobSteps:
         began = asyncio.get_running_loop().time()
         try:
             async with self._gates, asyncio.timeout(GATE_SECONDS):
-                await call_job_hook(self.job.gate, execution.call(self.job, self.resources))
+                await call_app(self.job.gate, execution.call(self.job, self.resources))
         except SkipJob:
             return endings.SKIPPED
         except FailJob as failure:
@@ -111,6 +111,10 @@ class JobSteps:
         # costs no more per job and a long pause does not fill the workflow's history.
         waited = max(0, time.time() - record.since / 1000)
         patience = min(QUEUE_PATIENCE_SECONDS + state.queued / 2 + waited, LONGEST_PATIENCE_SECONDS)
+        if record.path == "workflow":
+            # Or the sweeper would ask Temporal about every job of a burst, again and again.
+            due_ms = int(patience * 1000) + CHECK_WORKFLOW_MS
+            await self.store.runs.update(record.ref, ["started"], {}, token=record.token, due_ms=due_ms)
         return JobProgress("analyse", frames, delay_seconds=patience, reason="queued")
 
     async def analyse(
