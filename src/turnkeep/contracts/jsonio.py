@@ -41,14 +41,13 @@ def loads(data: bytes | str) -> Any:
 
 def nests_deeper_than(value: object, limit: int) -> bool:
     """Walk level by level, so that hostile input cannot overflow the stack."""
-    level = [value]
+    level = [value] if isinstance(value, _CONTAINERS) else []
     for _ in range(limit):
         level = [
             child
             for item in level
-            if isinstance(item, _CONTAINERS)
             for child in (item.values() if isinstance(item, dict) else item)
-            if isinstance(child, _CONTAINERS)
+            if type(child) is not str and isinstance(child, _CONTAINERS)
         ]
         if not level:
             return False

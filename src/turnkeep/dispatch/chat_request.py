@@ -58,7 +58,7 @@ class ChatRequest(BaseModel):
             raise ValueError("parent_message_id needs a conversation_id")
         if not self.messages and not self.parent_message_id:
             raise ValueError("messages: must not be empty")
-        self.messages = [_message(message, f"messages.{index}") for index, message in enumerate(self.messages)]
+        self.messages = [_message(message, index) for index, message in enumerate(self.messages)]
         if self.messages and self.messages[-1]["role"] != "user":
             raise ValueError("messages: the last message must have the role 'user'")
         if self.messages and not _says_something(self.messages[-1]["content"]):
@@ -66,19 +66,19 @@ class ChatRequest(BaseModel):
         return self
 
 
-def _message(message: object, where: str) -> Message:
+def _message(message: object, position: int) -> Message:
     """Keeps only role and content, so that messages read from a conversation can be sent back as they are."""
     if not isinstance(message, dict):
-        raise ValueError(f"{where}: must be an object with role and content")
+        raise ValueError(f"messages.{position}: must be an object with role and content")
     role, content = message.get("role"), message.get("content")
     if role not in ("user", "assistant"):
-        raise ValueError(f"{where}.role: must be 'user' or 'assistant'")
+        raise ValueError(f"messages.{position}.role: must be 'user' or 'assistant'")
     if isinstance(content, list):
         for index, block in enumerate(content):
             if problem := _block_problem(block):
-                raise ValueError(f"{where}.content.{index}: {problem}")
+                raise ValueError(f"messages.{position}.content.{index}: {problem}")
     elif not isinstance(content, str):
-        raise ValueError(f"{where}.content: must be a string or a list of content blocks")
+        raise ValueError(f"messages.{position}.content: must be a string or a list of content blocks")
     return {"role": role, "content": content}
 
 

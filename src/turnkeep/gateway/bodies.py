@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnkeep.contracts import jsonio
 from turnkeep.contracts.errors import Refusal
-from turnkeep.gateway.json_values import ValueCounter
+from turnkeep.gateway.json_values import ValueCounter, most_values
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
 SMALL_BODY_BYTES = 64 * 1024
@@ -58,7 +58,7 @@ class _Body:
     async def read(self) -> bytes:
         self.is_read = True
         chunks: list[bytes] = []
-        size = counted = 0
+        size = counted = at_most = 0
         values, now = ValueCounter(), asyncio.get_running_loop().time
         deadline = now() + PATIENCE_SECONDS
         try:
@@ -68,11 +68,12 @@ class _Body:
                     size += len(chunk)
                     self.shared.arriving += len(chunk)
                     self.require_room(size)
-                    if size > MAX_VALUES:
-                        for uncounted in chunks[counted:]:
-                            values.feed(uncounted)
-                        counted = len(chunks)
+                    at_most += most_values(chunk)
+                    while at_most > MAX_VALUES and counted < len(chunks):
+                        values.feed(chunks[counted])
+                        counted += 1
                         _require_cheap_to_parse(values)
+                        await asyncio.sleep(0)
                     if not message.get("more_body"):
                         return b"".join(chunks)
                     # A fast beginning buys no time for a trickle afterwards.

@@ -3,6 +3,13 @@
 Parsing costs by the value, not the byte: 32 MB of `[],` would take a gigabyte, and stall every stream for seconds.
 """
 
+_ALL_BUT_SEPARATORS = bytes(set(range(256)) - set(b",[{"))
+
+
+def most_values(piece: bytes) -> int:
+    """A quick upper bound, which counts inside strings too."""
+    return len(piece.translate(None, _ALL_BUT_SEPARATORS))
+
 
 class ValueCounter:
     """Feed it the text in any pieces. Each comma or opening bracket outside a string counts as one value."""
