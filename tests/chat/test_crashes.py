@@ -35,7 +35,7 @@ async def test_a_killed_serve_process_is_taken_over_mid_answer(fleet, http, mode
 async def test_nothing_from_a_thawed_worker_lands(fleet, gateway, model, ledger, serve, workflows):
     thawed, finished = Hold(), Hold()
     model.on("long", [Text("old ", thawed, "stale"), ToolCall("pay")], Text("new ", finished, "answer"))
-    victim = fleet.worker()
+    victim = fleet.worker(env={"TURNKEEP_SLICE_SECONDS": 1})
     stream = await (await gateway.start("long", context=ledger.context)).until("text")
     await handed_to_a_regular_activity(workflows)
     victim.freeze()
@@ -126,7 +126,7 @@ async def test_a_claim_whose_gateway_died_before_the_start_ends(fleet, http, mod
 @pytest.mark.parametrize("when", ["at once", "later", "before any worker"])
 async def test_a_terminated_workflow_ends_its_stream(serve, model, workflows, when):
     model.on("long", Text("half", Hold()))
-    chat = await serve(worker=when != "before any worker")
+    chat = await serve(worker=when != "before any worker", TURNKEEP_SLICE_SECONDS=1 if when == "later" else 180)
     stream = await chat.start("long")
     if when == "later":
         await handed_to_a_regular_activity(workflows)

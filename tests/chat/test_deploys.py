@@ -91,7 +91,8 @@ async def test_a_rolling_restart_under_traffic_loses_no_turn(fleet, http, model,
 
     users = asyncio.gather(*(user() for _ in range(6)))
     for process in processes:
-        await async_wait_until(lambda served=len(streams): len(streams) > served + 6)
+        enough = len(streams) + 6
+        await async_wait_until(lambda enough=enough: len(streams) > enough)
         process.terminate()
         assert await has_exited(process)
         await asyncio.to_thread(fleet.serve, port=process.port)

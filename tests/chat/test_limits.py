@@ -59,9 +59,9 @@ async def test_new_runs_are_refused_before_redis_is_full(serve, tmp_path):
 
 
 async def test_production_refuses_a_redis_that_evicts(serve, tmp_path):
-    with RedisServer(tmp_path, options=["--maxmemory", "50mb", "--maxmemory-policy", "volatile-lru"]) as server:
-        with pytest.raises(SetupError, match="noeviction"):
-            await serve(REDIS_URL=server.url)
+    evicting = RedisServer(tmp_path, options=["--maxmemory", "50mb", "--maxmemory-policy", "volatile-lru"])
+    with evicting as server, pytest.raises(SetupError, match="noeviction"):
+        await serve(REDIS_URL=server.url)
 
 
 async def test_a_thousand_streams_need_no_more_connections(fleet, http, model, redis, redis_proxy):

@@ -10,23 +10,23 @@ from turnkeep.contracts.workflows import Progress, StepInput
 from turnkeep.store.fences import Taken
 from turnkeep.store.opened import Store
 
-BEGIN_SECONDS = 2.0
-"""Well inside the workflow task's time-out, which is what notices a dead worker meanwhile."""
+BEGIN_SECONDS = 15
+"""Renewing a workflow task costs Temporal more than a heartbeat does, so a longer slice is handed to `advance`."""
 
 
 class ChatActivities:
-    def __init__(self, slices: Slices, store: Store, *, begins_locally: bool) -> None:
+    def __init__(self, slices: Slices, store: Store, *, slice_seconds: float) -> None:
         self._slices = slices
         self._store = store
-        self._begins_locally = begins_locally
+        self._begin_seconds = min(BEGIN_SECONDS, slice_seconds)
 
     @activity.defn
     async def begin(self, step: StepInput) -> Progress:
         runner, ticket = self._slices.runner, step.ticket
-        if not self._begins_locally or (runner.is_full and ticket not in runner.arrivals):
+        if not self._begin_seconds or (runner.is_full and ticket not in runner.arrivals):
             return Progress("more")
         with without_exception_text():
-            return await self._slices.advance(ticket, step.frames, patience=BEGIN_SECONDS)
+            return await self._slices.advance(ticket, step.frames, patience=self._begin_seconds)
 
     @activity.defn
     async def advance(self, step: StepInput) -> Progress:

@@ -34,7 +34,7 @@ class Chores:
         finishing = asyncio.create_task(finish())
         await asyncio.wait([finishing], timeout=timeout)
         if finishing.cancel() or finishing.exception():
-            log.warning("telemetry_not_flushed")
+            log.warning("shutdown_cut_short")
 
     async def _repeat(self, seconds: float, step: Step) -> None:
         failing = False

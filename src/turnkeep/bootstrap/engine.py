@@ -128,13 +128,11 @@ async def open_engine(
         models = await enter(open_models(stall_seconds=settings.runs.stall_seconds))
         http = await enter(httpx2.AsyncClient())
 
-        work, background, loops = Tasks(), Tasks(), Tasks()
-        for tasks in (background, work, loops):
+        work, background = Tasks(), Tasks()
+        for tasks in (background, work):
             stack.push_async_callback(tasks.cancel)
         parts = Parts(app, settings, resources, store, temporal, control, models, http, work, background)
-        engine = Engine(parts, has_worker=has_worker)
-        loops.spawn(engine.capacity.keep_measuring())
-        yield engine
+        yield Engine(parts, has_worker=has_worker)
         await background.wait(FAREWELL_SECONDS)
 
 

@@ -42,7 +42,6 @@ def build_sweeper(engine: Engine) -> Sweeper:
         temporal=parts.temporal,
         chat=engine.chat.lane,
         lanes=lanes | {CHAT: engine.chat.lane},
-        queues=[intake.lane.steps.queue for intake in engine.jobs.values()],
         telemetry=parts.control.telemetry,
         patience=Patience(limits.no_worker_seconds, limits.orphan_seconds),
     )

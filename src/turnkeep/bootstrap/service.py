@@ -8,13 +8,16 @@ import structlog
 from fastapi import FastAPI
 
 from turnkeep.app import App
+from turnkeep.bootstrap.chores import Chores
 from turnkeep.bootstrap.engine import Engine, open_engine
 from turnkeep.bootstrap.routes import build_api, build_sweeper
 from turnkeep.bootstrap.settings.all import Settings
 from turnkeep.bootstrap.workers import Workers
 from turnkeep.contracts.tasks import Tasks
+from turnkeep.dispatch.capacity import MEASURE_SECONDS
 from turnkeep.gateway.auth import Authenticator
 from turnkeep.gateway.streams import Streams
+from turnkeep.sweeper import SWEEP_SECONDS
 
 log = structlog.get_logger()
 
@@ -32,11 +35,16 @@ class Service:
         self.engine = engine
         self._workers = Workers(engine) if has_worker else None
         self._loops = Tasks()
+        self._sweeper = build_sweeper(engine)
+        self._chores = Chores()
+        self._chores.every(MEASURE_SECONDS, engine.capacity.measure)
         limits = {"limit": gateway.max_readers, "user_limit": gateway.user_readers}
         self._streams = Streams(parts.store, engine.ender, parts.control.telemetry, **limits)
         if auth:
             self.api = build_api(engine, self._streams, auth)
-            self._loops.spawn(build_sweeper(engine).run())
+            self._chores.every(SWEEP_SECONDS, self._sweeper.sweep)
+            for intake in engine.jobs.values():
+                self._chores.every(SWEEP_SECONDS, intake.lane.steps.queue.check_holders)
 
     async def start(self) -> None:
         if self._workers:
@@ -67,7 +75,7 @@ class Service:
 
     async def close(self) -> None:
         await self.drain()
-        await self._loops.cancel()
+        await self._chores.stop(self._sweeper.close, self._loops.cancel, timeout=HANDOVER_SECONDS)
         if self._workers:
             await self._workers.close()
 

@@ -70,7 +70,7 @@ class Workers:
     def _worker(self, client: Client, queue: Queue) -> Worker:
         options: dict[str, Any]
         if queue == "chat":
-            chat = ChatActivities(self._slices, self._engine.parts.store, begins_locally=self._limits.slice_seconds > 0)
+            chat = ChatActivities(self._slices, self._engine.parts.store, slice_seconds=self._limits.slice_seconds)
             options = {
                 "workflows": [ChatWorkflow, SmokeWorkflow],
                 "activities": [chat.begin, chat.advance, chat.smoke],

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from turnkeep.contracts.errors import Refusal, StoreUnavailable
+from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.telemetry import Fault, Scope, Telemetry
 from turnkeep.runs.runner import Runner
 from turnkeep.store.claims import START_MS
 from turnkeep.store.health import Health
 
-POLL_SECONDS = 0.5
+MEASURE_SECONDS = 0.5
 REPORT_EVERY = 60
 COPIES = 3
 """While Redis takes in a value, it holds it in its input buffer and in the script too."""
@@ -27,6 +27,7 @@ class Capacity:
         self._telemetry = telemetry
         self._share = full_percent / 100
         self._room = float("inf")
+        self._full_readings = 0
         self._admitting = 0
 
     @contextmanager
@@ -56,13 +57,9 @@ class Capacity:
         self._room -= size
         return None
 
-    async def keep_measuring(self) -> None:
-        full_readings = 0
-        while True:
-            with suppress(StoreUnavailable):
-                memory = await self._health.memory()
-                self._room = memory.limit * self._share - memory.used if memory.limit else float("inf")
-            full_readings = full_readings + 1 if self._room <= 0 else 0
-            if full_readings % REPORT_EVERY == 1:
-                self._telemetry.emit(Fault(Scope("redis"), "redis_nearly_full"))
-            await asyncio.sleep(POLL_SECONDS)
+    async def measure(self) -> None:
+        memory = await self._health.memory()
+        self._room = memory.limit * self._share - memory.used if memory.limit else float("inf")
+        self._full_readings = self._full_readings + 1 if self._room <= 0 else 0
+        if self._full_readings % REPORT_EVERY == 1:
+            self._telemetry.emit(Fault(Scope("redis"), "redis_nearly_full"))

@@ -1,11 +1,12 @@
 """Giving a run its one final state."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from turnkeep.agent import transcript_of
 from turnkeep.contracts import frames
 from turnkeep.contracts.endings import STATE_LOST
-from turnkeep.contracts.errors import FenceLost
+from turnkeep.contracts.errors import FenceLost, StoreUnavailable
 from turnkeep.contracts.outcomes import Finished, Transcript
 from turnkeep.contracts.runs import LIVE, Ending, Phase, RunRecord, RunRef
 from turnkeep.contracts.tasks import Tasks
@@ -23,8 +24,12 @@ class Ender:
     async def finish(self, writer: Writer, result: Finished) -> RunRecord:
         """End a run as its holder."""
         record = await writer.finish(result)
-        self._background.spawn(self._outbox.work_off(record, result))
+        self._background.spawn(self._work_off(record, result))
         return record
+
+    async def _work_off(self, record: RunRecord, result: Finished) -> None:
+        with suppress(StoreUnavailable):  # the entry stays, for the sweeper
+            await self._outbox.work_off(record, result)
 
     async def end(
         self,

@@ -1,5 +1,5 @@
 """Ends, resumes or settles the runs that no process is looking after."""
 
-from turnkeep.sweeper.sweeper import Patience, Sweeper
+from turnkeep.sweeper.sweeper import SWEEP_SECONDS, Patience, Sweeper
 
-__all__ = ["Patience", "Sweeper"]
+__all__ = ["SWEEP_SECONDS", "Patience", "Sweeper"]

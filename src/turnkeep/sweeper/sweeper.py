@@ -1,7 +1,6 @@
 """Every gateway sweeps the index of deadlines. A run that shows life moves its deadline, and is never seen here."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,13 +14,12 @@ from turnkeep.dispatch.chat_lane import ChatLane
 from turnkeep.dispatch.lane import Lane
 from turnkeep.dispatch.temporal import Temporal
 from turnkeep.runs.ending import Ender
-from turnkeep.runs.jobs.queue import SlotQueue
 from turnkeep.runs.outbox import Outbox
 from turnkeep.runs.slice import report_if_overdue
 from turnkeep.store.claims import ABANDON_MS
 from turnkeep.store.runs import REVISIT_MS, Runs
 
-TICK_SECONDS = 0.5
+SWEEP_SECONDS = 0.5
 MOST_VISITS = 512
 LONGEST_JOB_CHECK_MS = 600_000
 
@@ -45,26 +43,15 @@ class Sweeper:
     temporal: Temporal
     chat: ChatLane
     lanes: Mapping[str, Lane]
-    queues: Sequence[SlotQueue]
     telemetry: Telemetry
     patience: Patience
     _visits: Tasks = field(default_factory=Tasks)
     _visiting: set[RunRef] = field(default_factory=set)
 
-    async def run(self) -> None:
-        checks: dict[SlotQueue, asyncio.Task[None]] = {}
-        try:
-            while True:
-                await asyncio.sleep(TICK_SECONDS)
-                with suppress(StoreUnavailable):
-                    await self._sweep()
-                for queue in self.queues:
-                    if queue not in checks or checks[queue].done():
-                        checks[queue] = self._visits.spawn(_check(queue))
-        finally:
-            await self._visits.cancel()
+    async def close(self) -> None:
+        await self._visits.cancel()
 
-    async def _sweep(self) -> None:
+    async def sweep(self) -> None:
         if len(self._visiting) >= MOST_VISITS:
             return
         due = await self.runs.due()
@@ -139,8 +126,3 @@ class Sweeper:
         await self.runs.update(
             record.ref, [record.phase], {"overdue": record.overdue + 1}, token=record.token, due_ms=due_ms
         )
-
-
-async def _check(queue: SlotQueue) -> None:
-    with suppress(StoreUnavailable):
-        await queue.check_holders()

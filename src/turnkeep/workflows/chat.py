@@ -13,14 +13,14 @@ from turnkeep.workflows.policies import STEP, UNTIL_THE_DEADLINE
 class ChatWorkflow:
     @workflow.run
     async def run(self, turn: ChatWorkflowInputV1) -> None:
-        # The first slice begins on the worker that has this task, which saves two trips to the server. A local
-        # activity has no heartbeat, so it returns well inside the task's time-out, and `advance` adopts the slice.
+        # The first slice begins on the worker that has this task, which halves the server's work for most turns.
+        # The SDK keeps renewing the task meanwhile, so a dead worker is noticed at the task's time-out.
         progress: Progress = await workflow.execute_local_activity(
             "begin",
             StepInput.of(turn.ticket),
             result_type=Progress,
-            start_to_close_timeout=timedelta(seconds=10),
-            schedule_to_close_timeout=timedelta(minutes=10),
+            start_to_close_timeout=timedelta(minutes=1),
+            schedule_to_close_timeout=timedelta(hours=24),
             retry_policy=UNTIL_THE_DEADLINE,
         )
         while progress.state != "over":

@@ -2,3 +2,7 @@
 local function chat_run_key(prefix, run_id)
   return prefix .. string.gsub(run_id, ':', '%%3A')
 end
+
+local function is_unfinished(phase)
+  return phase and phase ~= 'ended' and phase ~= 'void'
+end

@@ -11,12 +11,12 @@ if conversation then
   local live_run
   previous_head, live_run = unpack(redis.call('HMGET', conversation, 'head', 'live'))
   local live_phase = live_run and redis.call('HGET', chat_run_key(o.chat_runs, live_run), 'phase')
-  if live_phase and live_phase ~= 'waiting' then return {'busy', live_run} end
+  if is_unfinished(live_phase) and live_phase ~= 'waiting' then return {'busy', live_run} end
   head = o.parent or previous_head or 'root'
   local parent = head ~= 'root' and redis.call('HGET', messages, head)
   if head ~= 'root' and not parent then return {'unknown_parent'} end
   if o.message_count == 0 and not (parent and string.find(parent, '^%S+ user ')) then return {'nothing_to_answer'} end
-  o.waiting_run = live_phase and live_run
+  o.waiting_run = live_phase == 'waiting' and live_run
 end
 
 if o.concurrency then

@@ -3,7 +3,7 @@
 local conversation, messages, attachments, runs, listing = unpack(KEYS)
 
 local live_run = redis.call('HGET', conversation, 'live')
-if live_run and redis.call('EXISTS', chat_run_key(ARGV[2], live_run)) == 1 then return live_run end
+if live_run and is_unfinished(redis.call('HGET', chat_run_key(ARGV[2], live_run), 'phase')) then return live_run end
 
 for _, run_id in ipairs(redis.call('SMEMBERS', runs)) do
   local run = chat_run_key(ARGV[2], run_id)
