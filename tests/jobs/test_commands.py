@@ -72,6 +72,13 @@ async def test_retry_runs_each_failure_once_more_however_often_it_is_asked(serve
     assert "Only a failed" in await job("retry", "radar", "cli", "e2", status=1)
 
 
+async def test_run_sees_an_inline_job_through_a_failed_attempt_and_a_refused_callback(serve, recorder):
+    recorder.reply = 403
+    job = commands(await serve("inline", [HttpError(529), ANSWER]))
+    ran = await job("run", "radar", "Down?", "--json")
+    assert (ran["result"], ran["failed_attempts"], ran["delivery"]) == (RESULT, 1, "undelivered")
+
+
 async def test_pause_resume_and_schedules(serve):
     jobs = await serve()
     job = commands(jobs)

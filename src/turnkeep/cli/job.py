@@ -36,6 +36,7 @@ cli.add_typer(schedules.cli, name="schedule")
 FINAL = ("COMPLETED", "FAILED", "SKIPPED")
 OWN_NAME = "cli"
 POLL_SECONDS = 0.25
+ATTEMPT_PAUSE_SECONDS = 1
 MOST_LISTED = 100_000
 CALLS_AT_ONCE = 8
 
@@ -59,10 +60,10 @@ def run(
     api, job_id, execution_id = JobApi(job, "back end"), job_id or OWN_NAME, execution_id or uuid4().hex[:16]
     given = given_input(prompt, typed_input)
     body = job_body(api.job, job_id, given, user_id=user or OWN_NAME, execution_id=execution_id)
-    shown = api.call("POST", "/start", body, parse=False)
-    while wait:
+    shown = _start(api, body)
+    while wait or not shown:
         shown = api.call("GET", "/status", id=job_id, execution_id=execution_id)
-        if shown["status"] in FINAL:
+        if shown["status"] in FINAL or not wait:
             break
         time.sleep(POLL_SECONDS)
     print_one(shown, as_json)
@@ -188,6 +189,19 @@ def simulate(
         print("\nThe result differs from the saved one." if changes else "\nThe result matches the saved one.")
         print_table(["field", "saved", "new"] if changes else [], (list(change.values()) for change in changes))
     raise typer.Exit(bool(changes) or outcome["status"] == "FAILED")
+
+
+def _start(api: JobApi, body: Json) -> Json:
+    """On the inline path this command is the sender, and so makes the next attempt. Gives nothing if it must look."""
+    while True:
+        try:
+            return dict(api.call("POST", "/start", body, parse=False))
+        except Refusal as refusal:
+            if refusal.code in ("callback_failed", "callback_rejected"):
+                return {}
+            if refusal.code != "attempt_failed":
+                raise
+        time.sleep(ATTEMPT_PAUSE_SECONDS)
 
 
 def _print_queue(queue: Json, as_json: bool) -> None:
