@@ -1,14 +1,16 @@
 """Whether the faults that really happened account for something going wrong.
 
-SIGTERM and the restart of Redis or Temporal account for no failed run, no repeated call and no unknown outcome.
+A restart of Redis or Temporal accounts for no failed run, no repeated call and no unknown outcome. Nor does SIGTERM,
+until its grace period is over.
 """
 
 import math
 
 from tests.chaos.plans import ATTEMPTS
 
+GRACE_SECONDS = 25
 WAKING_SECONDS = 5
-"""After a thaw or an outage, how long a process may take to learn what it missed."""
+"""After a thaw, how long a process may take to learn what it missed."""
 
 
 class Causes:
@@ -18,7 +20,8 @@ class Causes:
         self._gateways_work = evidence.gateways_work
         self._began = min((exchange.at for exchange in run.exchanges), default=math.inf)
         endings = [view.ended for view in run.views if view.raw == run.replay] + [each.at for each in run.callbacks]
-        self.ended = min(endings, default=math.inf)
+        # The stream of a claim that was given up looks the same as that of a run which ended without starting.
+        self.ended = (max if b'"start_failed"' in run.replay else min)(endings, default=math.inf)
 
     def stopped(self, process, start, end):
         """Whether the process died or froze in that time."""
@@ -41,14 +44,9 @@ class Causes:
         """A gateway that has a worker opens a turn's first call before it knows where the turn will run."""
         return self._gateways_work and not self._run.plan.is_job and call.step == 0 and "gateway" in call.process
 
-    def start_was_hindered(self, view):
-        """A claim is given up when its gateway cannot reach Temporal or Redis, or is not awake to hear from them."""
-        asked = {exchange.gateway for exchange in self._run.sent("start")} | {"redis", "temporal"}
-        since = view.began - WAKING_SECONDS
-        return any(
-            fault.target in asked and fault.kind != "sigterm" and fault.overlaps(since, view.ended)
-            for fault in self._faults
-        )
+    def joined_a_failed_start(self, view):
+        """Whether another client's start was refused, or never answered, so that its claim may have been given up."""
+        return any(each.status in (None, 503) and each.at < view.ended for each in self._run.sent("start"))
 
     def allow(self, error, path):
         run = self._run
@@ -80,4 +78,9 @@ class Causes:
         return lost
 
     def _stops(self, start, end):
-        return [fault for fault in self._faults if fault.kind in ("kill", "freeze") and fault.overlaps(start, end)]
+        return [fault for fault in self._faults if _stops_work(fault, end) and fault.overlaps(start, end)]
+
+
+def _stops_work(fault, by):
+    out_of_grace = fault.kind == "sigterm" and min(fault.ended, by) - fault.began >= GRACE_SECONDS
+    return fault.kind in ("kill", "freeze") or out_of_grace

@@ -29,7 +29,8 @@ def _model_calls(run, causes, replies):
             if not causes.just_woke(call.process, call.at) or sum(each.process == call.process for each in late) > 1:
                 yield "call-repeated", f"{call.process} called the model again for step {step}, which was recorded"
         for call, following in pairwise(call for call in calls if call not in late):
-            if not (call.broke or causes.is_head_start(call) or causes.stopped(call.process, call.at, following.at)):
+            stopped = causes.stopped(call.process, call.at, following.at) or causes.just_woke(call.process, call.at)
+            if not (call.broke or stopped or causes.is_head_start(call)):
                 yield "call-wasted", f"model call {call.serial} was made again, though {call.process} was healthy"
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import subprocess
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, contextmanager
@@ -23,7 +22,7 @@ START_SECONDS = 4
 
 
 @contextmanager
-def open_fleet(folder, evidence, env=None):
+def open_fleet(folder, evidence, env=None, cluster_type=Cluster):
     with ExitStack() as stack:
         servers = {"redis": RedisServer(folder / "redis"), "temporal": TemporalServer(folder / "temporal")}
         for server in servers.values():
@@ -38,7 +37,7 @@ def open_fleet(folder, evidence, env=None):
             "TURNKEEP_RADAR_CALLBACK_URL": receiver.url,
             "TURNKEEP_RADAR_CONCURRENCY": 20,
         }
-        cluster = Cluster(folder / "logs", model.environment | settings | (env or {}), app="tests.chaos.app:app")
+        cluster = cluster_type(folder / "logs", model.environment | settings | (env or {}), app="tests.chaos.app:app")
         fleet = Fleet(stack.enter_context(cluster), servers, evidence)
         for process in [fleet.start(slot) for slot in (*GATEWAYS, *WORKERS)]:
             process.wait_ready()
@@ -87,7 +86,7 @@ class Fleet:
         server = self.servers[blow.target]
         await asyncio.to_thread(server.kill)
         await asyncio.sleep(blow.seconds)
-        await asyncio.to_thread(server.start)
+        await self._bring_up(blow.target, server.start)
         fault.ended = time.monotonic()
 
     async def _harm(self, blow, fault):
@@ -101,7 +100,7 @@ class Fleet:
             process.terminate()
             try:
                 code = await asyncio.to_thread(process.wait, EXIT_SECONDS)
-            except subprocess.TimeoutExpired:
+            except AssertionError:
                 code = "no exit"
             if code != 0:
                 self._evidence.mishaps.append(f"{fault.target} answered SIGTERM with {code}")
@@ -109,9 +108,12 @@ class Fleet:
             await asyncio.to_thread(process.kill)
         fault.ended = time.monotonic()
         if blow.kind != "freeze":
-            self._starting[blow.target] = time.monotonic()
-            await asyncio.to_thread(self.start(blow.target).wait_ready)
-            del self._starting[blow.target]
+            await self._bring_up(blow.target, self.start(blow.target).wait_ready)
+
+    async def _bring_up(self, target, until_ready):
+        self._starting[target] = time.monotonic()
+        await asyncio.to_thread(until_ready)
+        del self._starting[target]
 
     async def catch_up(self):
         """Wait for each process that is slow to start."""

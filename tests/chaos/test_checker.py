@@ -170,6 +170,7 @@ def stops(*processes):
         ("gateway_lost", "inline", stops("gateway-b.1"), False),
         ("gateway_lost", "inline", [Fault("kill", GATEWAY, 11, 12)], False),
         ("gateway_lost", "inline", [Fault("sigterm", GATEWAY, 6, 8)], False),
+        ("gateway_lost", "inline", [Fault("sigterm", GATEWAY, -16, 10)], True),
         ("gateway_lost", "inline", [Fault("restart", "redis", 6, 8)], False),
         ("gateway_lost", "workflow", stops(GATEWAY), False),
         ("start_failed", "workflow", stops(GATEWAY), False),

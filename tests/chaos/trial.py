@@ -6,6 +6,7 @@ import time
 from tests.chaos.clients import Browser, Sender
 from tests.chaos.evidence import Evidence, Run
 from tests.chaos.fleet import open_fleet
+from tests.chaos.forking import ForkingCluster
 from tests.chaos.leaks import leaks
 from tests.chaos.plans import plan_blows, plan_flips, plan_runs
 from tests.support.chat import http_session
@@ -27,7 +28,8 @@ def run_chaos(folder, seed, turns, jobs):
     seconds = max(SHORTEST_SECONDS, (turns + jobs) / RUNS_PER_SECOND)
     runs = {plan.name: Run(plan) for plan in plan_runs(seed, turns, jobs, seconds)}
     evidence = Evidence(runs, gateways_work=seed % 2 == 0)
-    with open_fleet(folder, evidence, {"TURNKEEP_SLICE_SECONDS": 0} if seed % 3 == 0 else {}) as fleet:
+    env = {"TURNKEEP_SLICE_SECONDS": 0} if seed % 3 == 0 else {}
+    with open_fleet(folder, evidence, env, ForkingCluster) as fleet:
         asyncio.run(play(fleet, evidence, seed, plan_blows(seed, seconds), plan_flips(seed, seconds)))
     return evidence
 

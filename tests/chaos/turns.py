@@ -58,7 +58,7 @@ def _streams(run, causes):
             yield "one-done", f"a stream's events are {events}"
     for view in run.views:
         frames = list(decode(view.raw))
-        never_began = len(frames) == 3 and _outcome(frames) == "start_failed" and causes.start_was_hindered(view)
+        never_began = len(frames) == 3 and _outcome(frames) == "start_failed" and causes.joined_a_failed_start(view)
         if view.raw != run.replay and not never_began:
             yield "replay-differs", f"a client saw {len(frames)} frames ending {_outcome(frames)}, unlike the replay"
 
