@@ -41,10 +41,10 @@ def table(rows: list[dict[str, Any]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-async def measure(names: list[str], *, quiet: bool) -> dict[str, list[dict[str, Any]]]:
+async def measure(names: list[str], settings: dict[str, str], *, quiet: bool) -> dict[str, list[dict[str, Any]]]:
     """A benchmark that fails is left out, and the rest still run."""
     results = {}
-    with tempfile.TemporaryDirectory(prefix="turnkeep-bench-") as folder, Rig(Path(folder)) as rig:
+    with tempfile.TemporaryDirectory(prefix="turnkeep-bench-") as folder, Rig(Path(folder), settings) as rig:
         await rig.start()
         for name in names:
             benchmark = BENCHMARKS[name]
@@ -62,7 +62,11 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", action="extend", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--json", action="store_true", help="print one JSON document in place of tables")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a setting for Turnkeep")
     options = parser.parse_args()
+    if not all("=" in each for each in options.set):
+        parser.error("--set looks like WORKFLOW_DISPATCH_CHAT=off")
+    settings = dict(each.split("=", 1) for each in options.set)
     names = " ".join(options.only or BENCHMARKS).replace(",", " ").split()
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]}. Choose from {', '.join(BENCHMARKS)}")
@@ -70,10 +74,10 @@ def main() -> None:
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(OPEN_FILES, most % sys.maxsize)), most))
     machine = {"system": platform.system(), "cores": os.cpu_count(), "python": platform.python_version()}
-    machine["load_before"] = round(os.getloadavg()[0], 1)
+    machine |= {"load_before": round(os.getloadavg()[0], 1), **settings}
     if not options.json:
         print(", ".join(f"{name} {value}" for name, value in machine.items()))
-    results = uvloop.run(measure(names, quiet=options.json))
+    results = uvloop.run(measure(names, settings, quiet=options.json))
     if options.json:
         print(json.dumps({"machine": machine, "results": results}, indent=2))
     sys.exit(results.keys() != set(names))

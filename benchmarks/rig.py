@@ -51,8 +51,9 @@ class Deployment(Client):
 
 
 class Rig(ExitStack):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, settings: dict[str, str]) -> None:
         super().__init__()
+        self._settings = settings
         self.folder = folder
         self.redis = RedisServer(folder / "redis")
         self.temporal = TemporalServer(folder / "temporal")
@@ -84,6 +85,7 @@ class Rig(ExitStack):
             "TURNKEEP_CALLBACK_URL": f"{self.model_url}/callbacks",
             "TURNKEEP_CALLBACK_SECRET": "whsec_" + base64.b64encode(secrets.token_bytes(24)).decode(),
             **{key: secrets.token_hex(24) for key in Client.CREDENTIALS},
+            **self._settings,
             **{key: str(value) for key, value in settings.items()},
         }
         log = self.folder / f"{name}.log"
