@@ -10,6 +10,7 @@ from tests.chat.conftest import INLINE
 from tests.chat.test_dispatch import earn_a_head_start
 from tests.support import async_wait_until
 from tests.support.chat import ChatClient
+from turnkeep.dispatch.chat import chat_ref
 from turnkeep.testing import Hold, Reply, Text, ToolCall
 
 
@@ -102,3 +103,15 @@ async def test_a_rolling_restart_under_traffic_loses_no_turn(fleet, http, model,
         ("completed", "a b c\n\nd e f", False)
     }
     assert len(ledger.lines) == len(streams) == len(model.requests) / 2
+
+
+async def test_a_reader_let_go_while_it_opens_is_not_told_that_it_has_everything(serve, model):
+    model.on("long", Text("a", Hold()))
+    chat = await serve(worker=False, **INLINE)
+    stream = await (await chat.start("long")).until("text")
+    service = chat.service.service
+    record = await service.engine.chat.find(chat_ref("ada", stream.run_id))
+    opening = asyncio.create_task(service.streams.respond(record, first=len(stream.frames)))
+    await asyncio.sleep(0)
+    service.streams.let_go(everyone=True)
+    assert (await opening).status_code == 200

@@ -5,7 +5,11 @@ import pytest
 from tests.chat.conftest import INLINE
 from tests.chat.test_bad_input import nested
 from tests.support import INTERNAL_TOKEN, async_wait_until, user_token
+from turnkeep.contracts.dispatch import Decision
+from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.telemetry import Dispatched, Fault, FellBack
+from turnkeep.dispatch.chat import chat_ref
+from turnkeep.store.claims import Claim
 from turnkeep.testing import Hold, Text
 
 KILL_KEY = "workflow-dispatch:chat"
@@ -174,3 +178,13 @@ async def test_the_smoke_route_runs_a_workflow_for_insiders_only(serve, model):
     async with chat.http.get(f"{chat.url}{smoke}?stream=1", headers=staff) as response:
         assert b'event: done\ndata: {"status":"completed"' in await response.read()
     assert (await chat.acting_as(headers=ada).call("GET", smoke))[0] == 403 and not model.requests
+
+
+async def test_a_copy_that_joined_a_start_just_before_it_failed_is_told_to_retry(serve):
+    service = (await serve(worker=False)).service.service
+    claims, claim = service.engine.parts.store.claims, Claim(chat_ref("ada", "r"), "ada", {})
+    joined = await claims.claim(claim, Decision("workflow", "env-default"))
+    await claims.void(claim.ticket)
+    with pytest.raises(Refusal) as raised:
+        await service.streams.respond(joined.record)
+    assert (raised.value.code, raised.value.retryable) == ("start_failed", True)

@@ -8,7 +8,6 @@ from turnkeep.contracts.dispatch import Path
 from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.jsonio import Json, Message
 from turnkeep.contracts.outcomes import Failure, FinalStatus
-from turnkeep.contracts.threads import call_app
 from turnkeep.contracts.usage import Usage
 
 
@@ -65,6 +64,3 @@ class TurnRecord:
     text: str
     messages: list[Message]
     resources: Any
-
-
-call_hook = call_app

@@ -10,7 +10,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict
 
-from turnkeep.bootstrap.logs import _render as render
+from turnkeep.bootstrap.logs import render
 
 _logger = logging.getLogger("turnkeep")
 

@@ -29,7 +29,7 @@ def configure_logs(settings: TelemetrySettings) -> None:
     level = logging.getLevelNamesMapping()[settings.log_level]
     writer = _writer()
     structlog.configure(
-        processors=[structlog.contextvars.merge_contextvars, _render],
+        processors=[structlog.contextvars.merge_contextvars, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: writer,
         cache_logger_on_first_use=True,
@@ -47,7 +47,7 @@ def _writer() -> LineWriter:
     return writer
 
 
-def _render(_: Any, level: str, fields: EventDict) -> bytes:
+def render(_: Any, level: str, fields: EventDict) -> bytes:
     line = {"timestamp": datetime.now(UTC), "level": level, "event": fields.get("event"), **fields}
     if info := line.pop("exc_info", None):
         error = info if isinstance(info, BaseException) else info[1] if isinstance(info, tuple) else sys.exception()
@@ -84,7 +84,7 @@ class _Forward(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             fields = {**structlog.contextvars.get_contextvars(), "event": _message(record), "logger": record.name}
-            _writer().put(_render(None, record.levelname.lower(), {**fields, "exc_info": record.exc_info}))
+            _writer().put(render(None, record.levelname.lower(), {**fields, "exc_info": record.exc_info}))
         except Exception:
             self.handleError(record)
 

@@ -22,7 +22,7 @@ from turnkeep.dispatch.chat import chat_ref
 from turnkeep.dispatch.chat_request import ChatRequest
 from turnkeep.gateway.auth import Authenticator, Caller
 from turnkeep.gateway.encoders import Encoder, encoded_response
-from turnkeep.gateway.errors import _respond as error_response
+from turnkeep.gateway.errors import error_response
 
 Identify = Callable[[Request], Awaitable[Caller | None] | Caller | None]
 
@@ -71,10 +71,10 @@ class Gateway:
         service, auth = self._opened()
         try:
             caller, turn = await auth.caller(request), ChatRequest.parse(body)
-            service._streams.require_room(caller.user_id)
+            service.streams.require_room(caller.user_id)
             traceparent = request.headers.get("traceparent")
             admitted = await service.engine.chat.submit(caller.user_id, caller.claims, turn, traceparent=traceparent)
-            return await encoded_response(service._streams, admitted.record, encoder, just_claimed=admitted.is_new)
+            return await encoded_response(service.streams, admitted.record, encoder, just_claimed=admitted.is_new)
         except (Refusal, StoreUnavailable) as error:
             return await error_response(request, error)
 
@@ -84,8 +84,8 @@ class Gateway:
         try:
             caller = await auth.caller(request)
             record = await service.engine.chat.find(chat_ref(caller.user_id, run_id))
-            service._streams.require_room(caller.user_id)
-            return await encoded_response(service._streams, record, encoder, first=max(first, 0))
+            service.streams.require_room(caller.user_id)
+            return await encoded_response(service.streams, record, encoder, first=max(first, 0))
         except (Refusal, StoreUnavailable) as error:
             return await error_response(request, error)
 

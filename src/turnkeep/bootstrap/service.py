@@ -39,9 +39,9 @@ class Service:
         self._chores = Chores()
         self._chores.every(MEASURE_SECONDS, engine.capacity.measure)
         limits = {"limit": gateway.max_readers, "user_limit": gateway.user_readers}
-        self._streams = Streams(parts.store, engine.ender, parts.control.telemetry, **limits)
+        self.streams = Streams(parts.store, engine.ender, parts.control.telemetry, **limits)
         if auth:
-            self.api = build_api(engine, self._streams, auth)
+            self.api = build_api(engine, self.streams, auth)
             self._chores.every(SWEEP_SECONDS, self._sweeper.sweep)
             for intake in engine.jobs.values():
                 self._chores.every(SWEEP_SECONDS, intake.lane.steps.queue.check_holders)
@@ -64,13 +64,13 @@ class Service:
         handover = self._loops.spawn(self._workers.stop_polling()) if self._workers else None
         await parts.work.wait(parts.settings.runs.drain_seconds)
         await parts.work.cancel()
-        self._streams.let_go(everyone=True)
+        self.streams.let_go(everyone=True)
         if handover:
             await asyncio.wait([handover], timeout=HANDOVER_SECONDS)
 
     async def _let_readers_go(self) -> None:
         while True:
-            self._streams.let_go()
+            self.streams.let_go()
             await asyncio.sleep(0.1)
 
     async def close(self) -> None:

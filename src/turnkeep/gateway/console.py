@@ -6,11 +6,11 @@ from turnkeep.contracts.jsonio import Json
 from turnkeep.dispatch.temporal import Temporal
 from turnkeep.gateway.assets import assets_router
 from turnkeep.gateway.auth import Authenticator
-from turnkeep.gateway.operator import _guarded
+from turnkeep.gateway.operator import guarded
 
 
 def console_router(auth: Authenticator, temporal: Temporal) -> APIRouter:
-    probes = _guarded(auth, "/api/operator")
+    probes = guarded(auth, "/api/operator")
 
     @probes.get("/temporal")
     async def probe_temporal() -> Json:

@@ -66,7 +66,7 @@ def refusal_response(refusal: Refusal, status: int | None = None, headers: dict[
     return json_response({"error": error}, status, headers)
 
 
-async def _respond(request: Request, error: Exception) -> Response:
+async def error_response(request: Request, error: Exception) -> Response:
     match error:
         case Refusal():
             return refusal_response(error)
@@ -87,4 +87,4 @@ async def _respond(request: Request, error: Exception) -> Response:
 
 def handle_errors(api: FastAPI) -> None:
     for kind in (Refusal, StoreUnavailable, RequestValidationError, HTTPException, ClientDisconnect, Exception):
-        api.add_exception_handler(kind, _respond)
+        api.add_exception_handler(kind, error_response)

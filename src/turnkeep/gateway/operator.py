@@ -55,7 +55,7 @@ class NewRollout(Note):
     margins: dict[str, float] | None = None
 
 
-def _guarded(auth: Authenticator, prefix: str = "") -> APIRouter:
+def guarded(auth: Authenticator, prefix: str = "") -> APIRouter:
     async def operator_only(request: Request, response: Response) -> None:
         auth.operator(request)
         response.headers["Cache-Control"] = "no-store"
@@ -64,7 +64,7 @@ def _guarded(auth: Authenticator, prefix: str = "") -> APIRouter:
 
 
 def metrics_router(auth: Authenticator, render: Callable[[], bytes]) -> APIRouter:
-    router = _guarded(auth)
+    router = guarded(auth)
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:
@@ -85,7 +85,7 @@ def operator_router(
     rollouts: RolloutControls,
     alerts: AlertStore,
 ) -> APIRouter:
-    router = _guarded(auth, "/api/operator")
+    router = guarded(auth, "/api/operator")
 
     async def known(surface: str) -> str:
         if surface not in surfaces:

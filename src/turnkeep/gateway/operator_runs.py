@@ -11,7 +11,7 @@ from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.jsonio import Json
 from turnkeep.contracts.outcomes import Status
 from turnkeep.gateway.auth import Authenticator, checked_user_id
-from turnkeep.gateway.operator import _guarded
+from turnkeep.gateway.operator import guarded
 from turnkeep.runs.desk.actions import WorkflowLink, cancel_run, show_run
 from turnkeep.runs.desk.listing import LARGEST_PAGE, Filter, list_runs
 from turnkeep.runs.desk.lookup import find_run
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 def operator_runs_router(
     auth: Authenticator, surfaces: Sequence[str], store: Store, ender: Ender, link: WorkflowLink
 ) -> APIRouter:
-    router = _guarded(auth, "/api/operator/runs")
+    router = guarded(auth, "/api/operator/runs")
 
     @router.get("")
     async def list_all_runs(

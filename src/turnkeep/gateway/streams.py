@@ -51,7 +51,7 @@ class Streams:
             self._forget(reader)
             raise
         about = {"x-run-id": ref.run_id, "x-dispatch-path": record.path, "x-dispatch-source": record.source}
-        if reader.finished:
+        if reader.finished and reader.saw_done:  # a drain may have closed it meanwhile
             self._forget(reader)
             return Response(status_code=204, headers=about)
         if first:

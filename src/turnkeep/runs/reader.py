@@ -56,8 +56,10 @@ class Reader:
         if first > page.frame_count and self._store.database.steady_for() < RECONNECT_SECONDS:
             await asyncio.sleep(RECONNECT_SECONDS)  # if Redis has just lost the tail, the holder is about to say so
             page = await self._store.frames.page(self.ref, first)
-        if page.phase in (None, "void"):
+        if page.phase is None:
             raise no_such_run()
+        if page.phase == "void":  # the start that this request had joined has just failed
+            raise Refusal("start_failed", "The run could not be started. Send the same request again.", retry_after=1)
         if page.phase == "ended" and not page.has_frames:
             raise Refusal("frames_expired", "This run's stream has expired or was erased.")
         if first > page.frame_count and page.error_class != _STATE_LOST:
