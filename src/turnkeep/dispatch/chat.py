@@ -32,6 +32,7 @@ log = structlog.get_logger()
 
 BEFORE_TURN_SECONDS = 30
 TITLE_LENGTH = 80
+LARGE_BYTES = 2**20
 
 
 def chat_ref(user_id: str | None, run_id: str) -> RunRef:
@@ -60,7 +61,7 @@ class Chat:
         ref = chat_ref(user_id, request.run_id or uuid.uuid4().hex)
         content = [request.messages, request.conversation_id, request.parent_message_id, request.context or {}]
         canonical = jsonio.dumps(content, canonical=True)
-        fingerprint = hashlib.sha256(canonical).hexdigest()
+        fingerprint = await _fingerprint(canonical)
 
         if existing := await self._repeated(ref, request):
             admitted = Admitted(existing, is_new=False)
@@ -148,6 +149,12 @@ class Chat:
     async def erase(self, user_id: str, conversation_id: str) -> None:
         while live_run_id := await self.store.conversations.erase(user_id, conversation_id):
             await self.ender.end(chat_ref(user_id, live_run_id), endings.CANCELLED)
+
+
+async def _fingerprint(canonical: bytes) -> str:
+    """Hashing releases the GIL, so other streams get a turn between parsing a large request and storing it."""
+    is_large = len(canonical) > LARGE_BYTES
+    return (await asyncio.to_thread(hashlib.sha256, canonical) if is_large else hashlib.sha256(canonical)).hexdigest()
 
 
 def _visible(record: RunRecord | None) -> RunRecord:

@@ -7,16 +7,19 @@ from itertools import chain
 
 from turnkeep.contracts import jsonio
 from turnkeep.contracts.dispatch import Decision
-from turnkeep.contracts.errors import Refusal
+from turnkeep.contracts.errors import Refusal, StoreUnavailable
 from turnkeep.contracts.jsonio import Json, Message
 from turnkeep.contracts.runs import FORMAT_VERSION, Phase, RunRecord, RunRef, Ticket
 from turnkeep.store import scripts
-from turnkeep.store.database import DAY, Database
+from turnkeep.store.database import BULK_BYTES, DAY, Database
 from turnkeep.store.messages import encode_message, request_prefix
 from turnkeep.store.records import expect_record, parse_record
 
 START_MS = 6000
 """Longer than a gateway spends on a start, with its retry."""
+
+STAGED_BYTES = 4 * BULK_BYTES
+STAGE_SECONDS = 30
 
 ABANDON_MS = DAY * 1000
 """How long a job that failed an inline attempt waits for its sender to deliver it again."""
@@ -93,6 +96,10 @@ class Claims:
             "trace": traceparent,
             "bytes": sum(map(len, values)),
         }
+        staged, staged_bytes = None, len(values[0]) if values else 0
+        if staged_bytes > STAGED_BYTES:
+            staged = await self._stage(claim, values[0])
+            values[0] = b""
         outcome, *detail = await self._database.run_script(
             scripts.CLAIM,
             claim.ref,
@@ -109,12 +116,26 @@ class Claims:
             message_prefix=turn and request_prefix(claim.token),
             run_ttl=self._database.lifetimes.run,
             due_ms=START_MS,
+            staged=staged,
+            staged_bytes=staged and staged_bytes,
         )
+        if staged and outcome != b"claimed":
+            await self._database.pipe.call("UNLINK", staged)
+        if outcome == b"unstaged":
+            raise StoreUnavailable("the input was lost before its claim")
         if outcome in (b"claimed", b"duplicate"):
             return Claimed(expect_record(claim.ref, detail[0]), is_new=outcome == b"claimed")
         if outcome == b"waiting":
             return AwaitsApproval(detail[0].decode())
         raise refusal or _refusal(outcome, *detail)
+
+    async def _stage(self, claim: Claim, stored_input: bytes) -> str:
+        """Redis serves nobody else while it takes in and syncs one value, so a large input goes in pieces."""
+        key = f"{self._database.keys.run(claim.ref).input}:{claim.token}"
+        for start in range(0, len(stored_input), BULK_BYTES):
+            piece = stored_input[start : start + BULK_BYTES]
+            await self._database.bulk.run(scripts.STAGE, [key], start, piece, STAGE_SECONDS)
+        return key
 
     async def void(
         self,

@@ -50,7 +50,7 @@ class Conversations:
         flats = await asyncio.gather(call("HGETALL", keys.messages), call("HGETALL", keys.attachments))
         stored, attachments = (dict(zip(flat[::2], flat[1::2], strict=True)) for flat in flats)
         try:
-            return branch(stored, head, attachments)
+            return await branch(stored, head, attachments)
         except KeyError:
             raise StateLost from None
 

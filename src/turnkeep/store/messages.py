@@ -4,6 +4,7 @@ A message is `PARENT ROLE JSON` in a hash by id, so a turn writes only its own, 
 Attachments are kept apart by digest, so that sending one again stores nothing more.
 """
 
+import asyncio
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from turnkeep.contracts.jsonio import Message
 
 ROOT = "root"
 SMALLEST_ATTACHMENT = 1024
+DECODED_AT_ONCE = 250
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +54,7 @@ def encode_message(
     return b"%b %b" % (message["role"].encode(), jsonio.dumps(body))
 
 
-def branch(stored: Mapping[bytes, bytes], head: str, attachments: Mapping[bytes, bytes]) -> list[StoredMessage]:
+async def branch(stored: Mapping[bytes, bytes], head: str, attachments: Mapping[bytes, bytes]) -> list[StoredMessage]:
     """The messages from the first to `head`."""
     found = []
     while head != ROOT:
@@ -63,4 +65,6 @@ def branch(stored: Mapping[bytes, bytes], head: str, attachments: Mapping[bytes,
         message = {"role": role.decode(), "content": body["content"]}
         found.append(StoredMessage(head, parent.decode(), body["run"], body["binding"], message))
         head = parent.decode()
+        if len(found) % DECODED_AT_ONCE == 0:
+            await asyncio.sleep(0)  # a long conversation must not stall other streams
     return found[::-1]

@@ -5,6 +5,7 @@ if phase and phase ~= 'void' then
   return reply(token == o.fields.token and 'claimed' or 'duplicate')
 end
 if o.only_if_held then return {'refused'} end
+if o.staged and redis.call('STRLEN', o.staged) ~= o.staged_bytes then return {'unstaged'} end
 
 local head, previous_head
 if conversation then
@@ -53,8 +54,8 @@ fields.phase, fields.since, fields.overdue, fields.fence = 'claimed', now, 0, ''
 if not phase then fields.frames, fields.entries = 0, 0 end
 if not (phase and redis.call('HEXISTS', run, 'attempts') == 1) then fields.created = now end
 set(fields)
-redis.call('SET', input, ARGV[2], 'EX', o.live_ttl)
-expire(o.live_ttl, run, frames, journal)
+if o.staged then redis.call('RENAME', o.staged, input) else redis.call('SET', input, ARGV[2]) end
+expire(o.live_ttl, input, run, frames, journal)
 look_again_in(o.due_ms)
 
 redis.call('ZADD', recent, now, o.member)
