@@ -60,9 +60,9 @@ def excesses(periods):
     ]
 
 
-async def _watch(fleet, evidence):
-    samples, last = defaultdict(list), max(evidence.runs.values(), key=lambda run: run.plan.at)
-    while not last.exchanges:
+async def _watch(fleet, until):
+    samples = defaultdict(list)
+    while time.monotonic() < until:
         for slot, child in fleet.processes.items():
             process = psutil.Process(child.pid)
             samples[slot].append(Sample(process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()))
@@ -71,9 +71,8 @@ async def _watch(fleet, evidence):
 
 
 async def _soak(fleet, evidence, seed, seconds):
-    periods, _ = await asyncio.gather(
-        _watch(fleet, evidence), play(fleet, evidence, seed, [], plan_flips(seed, seconds))
-    )
+    until, flips = time.monotonic() + seconds, plan_flips(seed, seconds)
+    periods, _ = await asyncio.gather(_watch(fleet, until), play(fleet, evidence, seed, [], flips, until=until))
     return periods
 
 
@@ -96,14 +95,13 @@ def main():
     isolate(os.environ)
     seconds, folder = options.minutes * 60, Path(tempfile.mkdtemp(prefix="turnkeep-soak-"))
     turns, jobs = int(seconds * TURNS_PER_SECOND), int(seconds * JOBS_PER_SECOND)
-    print(f"{turns} turns and {jobs} jobs in {options.minutes:g} minutes, with logs in {folder}", flush=True)
+    print(f"Up to {turns} turns and {jobs} jobs in {options.minutes:g} minutes, with logs in {folder}", flush=True)
     runs = {plan.name: Run(plan) for plan in plan_runs(options.seed, turns, jobs, seconds)}
     evidence = Evidence(runs, gateways_work=True)
     with open_fleet(folder, evidence) as fleet:
         processes = asyncio.run(_soak(fleet, evidence, options.seed, seconds))
 
-    began = [run.exchanges[0].at for run in runs.values()]
-    _print_table(processes, (max(began) - min(began)) / 60)
+    _print_table(processes, options.minutes)
     print(summary(evidence))
     evidence.mishaps += [f"{slot}: {excess}" for slot, periods in processes.items() for excess in excesses(periods)]
     if violations := check(evidence):

@@ -52,11 +52,7 @@ class Causes:
         run = self._run
         match error:
             case "gateway_lost" if path == "inline" and not run.plan.is_job:
-                work = max([*run.model_calls, *run.tool_runs], key=lambda each: each.at, default=None)
-                since = work.at if work else self._began
-                hosts = {each.gateway for each in (run.sent("answer") if work else run.sent("start"))}
-                hosts |= {work.process} if work and "gateway" in work.process else set()
-                return any(self.stopped(host, since, self.ended) for host in hosts)
+                return self._host_stopped()
             case "start_failed" if not run.plan.is_job and not run.tool_runs and b"event: step" not in run.replay:
                 return any(self.stopped(each.gateway, each.at, self.ended) for each in run.sent("start"))
             case "model_unavailable" | "model_rate_limited" if not run.plan.is_job:
@@ -65,6 +61,22 @@ class Causes:
             case "attempts_exhausted" | "model_unavailable" | "model_rate_limited":
                 return self._attempts_lost(path) >= ATTEMPTS
         return False
+
+    def _host_stopped(self):
+        """An inline turn is where it was last seen working, or where an approval's answer has moved it since."""
+        run = self._run
+        seen = [each for each in (*run.model_calls, *run.tool_runs) if not self.just_woke(each.process, each.at)]
+        last = max(seen, key=lambda each: each.at, default=None)
+        hosts = {each.gateway for each in (run.sent("answer") if last else run.sent("start", "answer"))}
+        hosts |= {last.process} if last and "gateway" in last.process else set()
+        since = last.at if last else self._began
+        draining = {
+            fault.target for fault in self._faults if fault.kind == "sigterm" and fault.overlaps(since, self.ended)
+        }
+        if any(each.gateway in draining and each.at > since for each in run.sent("answer")):
+            # A gateway that is shutting down stores an answer, and leaves the turn to any other.
+            hosts |= {fault.target for fault in self._faults if "gateway" in fault.target}
+        return any(self.stopped(host, since, self.ended) for host in hosts)
 
     def _attempts_lost(self, path):
         """At most. A job also loses an attempt whenever one of its model calls has used up its own."""

@@ -1,6 +1,7 @@
 """Plays planned runs and faults against a fleet, and gathers the evidence."""
 
 import asyncio
+import math
 import time
 
 from tests.chaos.clients import Browser, Sender
@@ -34,10 +35,14 @@ def run_chaos(folder, seed, turns, jobs):
     return evidence
 
 
-async def play(fleet, evidence, seed, blows, flips):
+async def play(fleet, evidence, seed, blows, flips, *, until=math.inf):
+    """Runs that have not begun by `until` are dropped."""
     async with http_session() as http:
         clients = [(Sender if run.plan.is_job else Browser)(http, fleet, run, seed) for run in evidence.runs.values()]
-        playing = await _follow_schedule(fleet, clients, blows, flips)
+        playing = await _follow_schedule(fleet, clients, blows, flips, until)
+        clients = list(playing.values())
+        for name in evidence.runs.keys() - {client.plan.name for client in clients}:
+            del evidence.runs[name]
         await _finish(playing)
 
         deadline = time.monotonic() + SETTLE_SECONDS
@@ -54,7 +59,7 @@ async def play(fleet, evidence, seed, blows, flips):
     fleet.collect()
 
 
-async def _follow_schedule(fleet, clients, blows, flips):
+async def _follow_schedule(fleet, clients, blows, flips, until):
     """The schedule's clock stops while the machine is behind, so a slow one is not simply overloaded."""
     playing, places = {}, asyncio.Semaphore(MOST_IN_FLIGHT)
 
@@ -69,6 +74,8 @@ async def _follow_schedule(fleet, clients, blows, flips):
         for at, kind, event in sorted(events, key=lambda each: each[0]):
             await asyncio.sleep(at - now)
             now = at
+            if time.monotonic() > until:
+                break
             if kind == "run":
                 await places.acquire()
                 playing[task := asyncio.create_task(event.play())] = event
