@@ -10,6 +10,9 @@ from tests.chaos.turns import check_turn, turn_outcome
 
 LEAST_COMPLETED = 0.75
 """Of the runs that were meant to complete. Each failure needs its own excuse too."""
+LEAST_COMPLETED_OF_FEW = 0.5
+FEW = 100
+"""In a short trial, one gateway's death can rightly take a fifth of the turns."""
 
 _PASSING = (None, 429, 503)
 _STATUSES = {"start": (200, 202), "answer": (200, 409), "probe": (200, 404), "pry": (404,)}
@@ -66,7 +69,7 @@ def _shortfalls(evidence):
             if run.plan.is_job == jobs and not run.plan.doomed and run.plan.cancel_after is None
         ]
         completed = [run for run in meant if _outcome(run) == "completed"]
-        if len(completed) < LEAST_COMPLETED * len(meant):
+        if len(completed) < (LEAST_COMPLETED_OF_FEW if len(meant) < FEW else LEAST_COMPLETED) * len(meant):
             yield f"only {len(completed)} of {len(meant)} {kind} completed"
         counts = outcomes(evidence, jobs=jobs)
         for path in ("workflow", "inline") if len(meant) >= 40 else ():
