@@ -21,7 +21,7 @@ from turnkeep.contracts.threads import call_app
 from turnkeep.dispatch.chat import chat_ref
 from turnkeep.dispatch.chat_request import ChatRequest
 from turnkeep.gateway.auth import Authenticator, Caller
-from turnkeep.gateway.encoders import Encoder, encoded_response
+from turnkeep.gateway.encoders import Encoder
 from turnkeep.gateway.errors import error_response
 
 Identify = Callable[[Request], Awaitable[Caller | None] | Caller | None]
@@ -74,7 +74,7 @@ class Gateway:
             service.streams.require_room(caller.user_id)
             traceparent = request.headers.get("traceparent")
             admitted = await service.engine.chat.submit(caller.user_id, caller.claims, turn, traceparent=traceparent)
-            return await encoded_response(service.streams, admitted.record, encoder, just_claimed=admitted.is_new)
+            return await service.streams.respond(admitted.record, encoder, just_claimed=admitted.is_new)
         except (Refusal, StoreUnavailable) as error:
             return await error_response(request, error)
 
@@ -85,7 +85,7 @@ class Gateway:
             caller = await auth.caller(request)
             record = await service.engine.chat.find(chat_ref(caller.user_id, run_id))
             service.streams.require_room(caller.user_id)
-            return await encoded_response(service.streams, record, encoder, first=max(first, 0))
+            return await service.streams.respond(record, encoder, first=max(first, 0))
         except (Refusal, StoreUnavailable) as error:
             return await error_response(request, error)
 

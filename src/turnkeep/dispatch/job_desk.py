@@ -40,7 +40,7 @@ class JobDesk:
 
     async def listing(self, *, status: JobStatus | None, undelivered: bool, since_ms: int, limit: int) -> list[Json]:
         found: list[Json] = []
-        records = self._undelivered() if undelivered else self._runs.recent([self.job.name], since_ms=since_ms)
+        records = self._undelivered() if undelivered else self._runs.recent(self.job.name, since_ms=since_ms)
         async for record in records:
             if status in (None, status_of(record)) and record.created_at >= since_ms:
                 found.append(summary(self.job, record))

@@ -7,6 +7,8 @@ from contextlib import suppress
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
+from turnkeep.contracts import frames
+from turnkeep.gateway.encoders import Encoder
 from turnkeep.runs.reader import Reader
 
 TICK_SECONDS = 10
@@ -15,23 +17,20 @@ TICK_SECONDS = 10
 RECHECK_TICKS = 3
 KEEP_ALIVE = b": keep-alive\n\n"
 
-Encode = Callable[[bytes], bytes]
-"""Turns whole frames into another protocol's bytes."""
-
 
 class FrameResponse(Response):
     media_type = "text/event-stream"
 
     def __init__(
-        self, reader: Reader, headers: Mapping[str, str], on_close: Callable[[bool], None], encode: Encode | None = None
+        self, reader: Reader, headers: Mapping[str, str], on_close: Callable[[bool], None], encoder: Encoder | None
     ) -> None:
-        """`on_close` is told whether the client was sent `done`."""
+        """`on_close` is told whether the client was sent all that it should get."""
         self.status_code = 200
         self.background = None
         self.init_headers({"cache-control": "no-store, no-transform", "x-accel-buffering": "no", **headers})
         self._reader = reader
         self._on_close = on_close
-        self._encode = encode
+        self._encoder = encoder
         self._idle_ticks = 0
         self._sending = False
         self._ping = False
@@ -55,16 +54,16 @@ class FrameResponse(Response):
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as stall:
-                    await self._relay(send)
-                    whole = self._reader.saw_done
+                    whole = await self._relay(send)
         finally:
             timer.cancel()
             watching.cancel()
             self._reader.close()
             self._on_close(whole)
 
-    async def _relay(self, send: Send) -> None:
-        reader, encode = self._reader, self._encode
+    async def _relay(self, send: Send) -> bool:
+        """Whether the response ended where it should, and was not cut short."""
+        reader, encoder = self._reader, self._encoder
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         more = True
         while more:
@@ -72,13 +71,18 @@ class FrameResponse(Response):
             more = not reader.finished
             if body:
                 self._idle_ticks = 0
-                body = encode(body) if encode else body
-            elif self._ping:
+            if encoder:
+                body = encoder.encode_batch(list(frames.decode(body))) if body else body
+                more = more and not encoder.finished
+                if not (more or encoder.finished or reader.saw_done):
+                    body += encoder.cut_short()
+            if self._ping and not body:
                 body = KEEP_ALIVE
             if body or not more:
                 self._ping, self._sending = False, True
                 await send({"type": "http.response.body", "body": body, "more_body": more})
                 self._sending = False
+        return reader.saw_done or bool(encoder and encoder.finished)
 
     async def _close_on_disconnect(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":

@@ -1,14 +1,14 @@
 """The streams that this gateway has open."""
 
 from collections import Counter
-from collections.abc import Mapping
 
 from fastapi import Response
 
 from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.runs import RunRecord
 from turnkeep.contracts.telemetry import StreamDropped, StreamResumed, Telemetry
-from turnkeep.gateway.sse import Encode, FrameResponse
+from turnkeep.gateway.encoders import Encoder
+from turnkeep.gateway.sse import FrameResponse
 from turnkeep.runs.ending import Ender
 from turnkeep.runs.reader import Reader
 from turnkeep.store.opened import Store
@@ -34,11 +34,10 @@ class Streams:
     async def respond(
         self,
         record: RunRecord,
+        encoder: Encoder | None = None,
         *,
         first: int = 0,
         just_claimed: bool = False,
-        encode: Encode | None = None,
-        headers: Mapping[str, str] | None = None,
     ) -> Response:
         """The run's frames from `first` on, or 204 if the client has them all, which stops an `EventSource`."""
         ref = record.ref
@@ -62,7 +61,7 @@ class Streams:
             if not whole:
                 self._telemetry.emit(StreamDropped(record.scope))
 
-        return FrameResponse(reader, about | dict(headers or {}), on_close, encode)
+        return FrameResponse(reader, about | dict(encoder.headers if encoder else {}), on_close, encoder)
 
     def let_go(self, *, everyone: bool = False) -> None:
         """End streams early, so that their clients resume elsewhere. Those of runs still executing here may stay."""

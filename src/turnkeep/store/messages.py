@@ -26,6 +26,11 @@ class StoredMessage:
     binding: str | None
     message: Message
 
+    @property
+    def was_sent(self) -> bool:
+        """Whether it came in a request, rather than from a run."""
+        return self.id.rpartition("_")[2].startswith("q")
+
 
 def request_prefix(stem: str) -> str:
     return f"msg_{stem}_q"

@@ -1,8 +1,7 @@
 """Reading runs, and moving them between phases from outside."""
 
 import asyncio
-import heapq
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,13 +16,13 @@ from turnkeep.store.claims import START_MS, new_token
 from turnkeep.store.database import Database
 from turnkeep.store.keys import SHARDS, member, ref_of
 from turnkeep.store.records import expect_record, parse_record
+from turnkeep.store.run_index import RunIndex
 
 SEALED = "sealed"
 """The fence of a sealed run. Anyone may finish it, and no executor can append."""
 
 REVISIT_MS = 2000
 DUE_PER_SHARD = 32
-PAGE = 200
 
 Answer = Literal["decided", "missing", "unknown", "answered", "over"]
 
@@ -54,34 +53,15 @@ class Runs:
         stored = await self._database.bulk.call("LRANGE", self._keys.run(ref).journal, 0, -1)
         return [jsonio.loads(entry) for entry in stored]
 
-    async def recent(self, surfaces: Iterable[str], *, since_ms: int = 0) -> AsyncIterator[RunRecord]:
+    async def recent(self, surface: str, *, since_ms: int = 0) -> AsyncIterator[RunRecord]:
         """Runs, newest first. Stop when you have enough: pages are read as they are needed."""
-        indexes = [self._keys.recent(shard, surface) for surface in surfaces for shard in range(SHARDS)]
-        offsets = dict.fromkeys(indexes, 0)
-        heap: list[tuple[float, bytes, str | None]] = []
-
-        async def read_more(index: str) -> None:
-            size = min(PAGE, 16 + offsets[index])
-            command = ("ZREVRANGEBYSCORE", index, "+inf", since_ms, "WITHSCORES", "LIMIT", offsets[index], size)
-            page = await self._database.pipe.call(*command)
-            offsets[index] += size
-            for at in range(0, len(page), 2):
-                heapq.heappush(heap, (-float(page[at + 1]), page[at], index if at == 2 * size - 2 else None))
-
-        await asyncio.gather(*map(read_more, indexes))
-        seen: set[bytes] = set()  # new runs shift the pages
-        while heap:
-            names: list[bytes] = []
-            while heap and len(names) < 50:
-                _, name, last_of = heapq.heappop(heap)
-                if name not in seen:
-                    seen.add(name)
-                    names.append(name)
-                if last_of:
-                    await read_more(last_of)
-            for record in await asyncio.gather(*(self.get(ref_of(name)) for name in names)):
+        async for batch in RunIndex(self._database).newest([surface], before=None, chat_user=None, unsettled=False):
+            wanted = [ref_of(place.name) for place in batch if place.at >= since_ms]
+            for record in await asyncio.gather(*map(self.get, wanted)):
                 if record:
                     yield record
+            if len(wanted) < len(batch):
+                return
 
     async def update(
         self,
@@ -111,8 +91,12 @@ class Runs:
         )
         return parse_record(ref, flat)
 
-    async def confirm_start(self, record: RunRecord, workflow_run_id: str, *, due_ms: int) -> RunRecord | None:
-        fields = {"phase": "started", "workflow_run": workflow_run_id}
+    async def confirm_start(
+        self, record: RunRecord, workflow_run_id: str, *, due_ms: int, delay_ms: int = 0
+    ) -> RunRecord | None:
+        fields: dict[str, str | int] = {"phase": "started", "workflow_run": workflow_run_id}
+        if delay_ms:
+            fields["waited"] = record.waited_ms + delay_ms
         phases: tuple[Phase, ...] = ("claimed", "ready")
         return await self.update(record.ref, phases, fields, token=record.token, restart_clock=True, due_ms=due_ms)
 

@@ -9,15 +9,14 @@ from turnkeep.agent.fences import FenceScanner
 from turnkeep.agent.history import blocks_of
 from turnkeep.contracts.jsonio import Json, loads
 from turnkeep.gateway.ai_sdk.encoder import TOOL_FAILED, source_part
-from turnkeep.gateway.ai_sdk.placing import was_sent
 from turnkeep.store.messages import StoredMessage
 
 
 def ui_messages(branch: Sequence[StoredMessage], agents: Sequence[Agent]) -> list[Json]:
     messages = []
-    for message_id, group in groupby(branch, key=lambda stored: stored.id if was_sent(stored) else stored.run_id):
+    for message_id, group in groupby(branch, key=lambda stored: stored.id if stored.was_sent else stored.run_id):
         stored = list(group)
-        if was_sent(stored[0]):
+        if stored[0].was_sent:
             role, parts = stored[0].message["role"], _sent_parts(stored[0])
         else:
             role, parts = "assistant", _answer_parts(stored, agents)

@@ -13,11 +13,6 @@ from turnkeep.gateway.ai_sdk.request import UiMessage, UiRequest
 from turnkeep.store.messages import ROOT, StoredMessage
 
 
-def was_sent(stored: StoredMessage) -> bool:
-    """Whether it came in a request, rather than from a run."""
-    return stored.id.rpartition("_")[2].startswith("q")
-
-
 def place(request: UiRequest, branch: Sequence[StoredMessage], running: str | None) -> Json:
     """The body of the chat request that this one stands for. A repeat gets the id of the run that it repeats."""
     *earlier, last = request.messages
@@ -64,7 +59,7 @@ class _Index:
         self._by_id = {stored.id: stored for stored in branch}
         # Of a run's several messages, the last stands.
         self._by_run = {stored.run_id: stored for stored in branch}
-        self._by_tag = {stored.run_id.partition("-")[0]: stored for stored in branch if was_sent(stored)}
+        self._by_tag = {stored.run_id.partition("-")[0]: stored for stored in branch if stored.was_sent}
 
     def tag(self, message: UiMessage) -> str:
         return _digest(self._chat_id, message.id)

@@ -16,7 +16,6 @@ from turnkeep.gateway.ai_sdk.request import UiRequest
 from turnkeep.gateway.auth import Authenticator
 from turnkeep.gateway.bodies import parse_json, read_body
 from turnkeep.gateway.chat import EVENT_STREAM, PathId
-from turnkeep.gateway.encoders import encoded_response
 from turnkeep.gateway.errors import json_response
 from turnkeep.gateway.streams import Streams
 from turnkeep.runs.reader import no_such_run
@@ -66,7 +65,7 @@ def ai_sdk_router(chat: Chat, streams: Streams, auth: Authenticator) -> APIRoute
                 break
             step = frame.id if frame.event == "step" else step
         record = await chat.find(ref)
-        return await encoded_response(streams, record, AiSdkEncoder(record, continuing=True), first=step)
+        return await streams.respond(record, AiSdkEncoder(record, continuing=True), first=step)
 
     @router.post("", response_class=Response, responses=EVENT_STREAM, openapi_extra=_BODY)
     async def send(request: Request) -> Response:
@@ -85,11 +84,11 @@ def ai_sdk_router(chat: Chat, streams: Streams, auth: Authenticator) -> APIRoute
         running = live.ref.run_id if live and live.status == "running" else None
         turn = ChatRequest.parse(place(posted, await read_branch(caller.user_id, conversation), running))
         if repeated := await find_run(caller.user_id, turn.run_id):
-            return await encoded_response(streams, repeated, AiSdkEncoder(repeated))
+            return await streams.respond(repeated, AiSdkEncoder(repeated))
         traceparent = request.headers.get("traceparent")
         admitted = await chat.submit(caller.user_id, caller.claims, turn, traceparent=traceparent)
         record = admitted.record
-        return await encoded_response(streams, record, AiSdkEncoder(record), just_claimed=admitted.is_new)
+        return await streams.respond(record, AiSdkEncoder(record), just_claimed=admitted.is_new)
 
     @router.get("/{chat_id}/stream", response_class=Response, responses=EVENT_STREAM)
     async def resume(request: Request, chat_id: PathId) -> Response:
@@ -99,7 +98,7 @@ def ai_sdk_router(chat: Chat, streams: Streams, auth: Authenticator) -> APIRoute
         if not (record := await find_run(user_id, conversation.live_run_id if conversation else None)):
             return Response(status_code=204)
         streams.require_room(user_id)
-        return await encoded_response(streams, record, AiSdkEncoder(record))
+        return await streams.respond(record, AiSdkEncoder(record))
 
     @router.get("/{chat_id}")
     async def read_messages(request: Request, chat_id: PathId) -> Response:
