@@ -101,6 +101,7 @@ class RunRecord:
     error_class: str | None = None
     ended_at: int | None = None
     waited_ms: int = 0
+    """For approvals, or in a job's jittered sleep."""
     conversation_id: str | None = None
     head: str | None = None
     """The conversation's message that this turn answers."""
@@ -134,7 +135,7 @@ class RunRecord:
         return {call: state for call, state in self.approvals.items() if state != "pending"}
 
     def duration_ms(self, now: int) -> int:
-        return (self.ended_at or now) - self.created_at - self.waited_ms
+        return max(0, (self.ended_at or now) - self.created_at - self.waited_ms)
 
     @property
     def scope(self) -> Scope:

@@ -89,7 +89,7 @@ class Completed(Record):
     event = "workflow_completed"
     status: FinalStatus
     duration_ms: int
-    """Without the time spent waiting for approvals."""
+    """Without the time spent waiting for approvals, or in a job's jittered sleep."""
     model: str | None
     usage: Usage
     error_class: str | None = None

@@ -95,7 +95,9 @@ class Admission:
             return Admitted(await self._give_up(record, claim, str(unreachable)), is_new=True)
 
         def confirm() -> Awaitable[object]:
-            return self.store.runs.confirm_start(record, started.run_id, due_ms=lane.first_check_ms)
+            return self.store.runs.confirm_start(
+                record, started.run_id, due_ms=lane.first_check_ms, delay_ms=start.delay_ms
+            )
 
         try:
             await confirm()

@@ -48,7 +48,7 @@ class JobLane:
             delay_seconds=random.uniform(0, self.jitter_seconds),
             **claim.input,
         )
-        return Start(JOB_WORKFLOW, "jobs", claim.ticket, job)
+        return Start(JOB_WORKFLOW, "jobs", claim.ticket, job, delay_ms=int(job.delay_seconds * 1000))
 
     async def start_workflow(self, record: RunRecord, claim: Claim, start: Start) -> StartedWorkflow:
         return await self.temporal.start(start)

@@ -39,6 +39,8 @@ class Start:
     queue: Queue
     ticket: Ticket
     input: object
+    delay_ms: int = 0
+    """How long the workflow sleeps first, which does not count towards the run's duration."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,7 +102,7 @@ class Slice:
         if record.frame_count < self.frames_seen:
             raise StateLost
         if record.slices == 1 and record.path == "workflow":
-            telemetry.emit(Started(record.scope, queue_latency_ms=record.since - record.created_at))
+            telemetry.emit(Started(record.scope, queue_latency_ms=record.duration_ms(record.since)))
         report_if_overdue(telemetry, record, record.since)
         if took_over:
             self._report_failure(record, record.failed_attempts, "executor_lost")

@@ -73,7 +73,7 @@ class Writer:
             self._fields[APPROVAL + data["id"]] = "pending"
         elif self._awaits_first_token and event in ("text", "thinking"):
             self._awaits_first_token = False
-            self._fields["first_token"] = max(0, self.record.duration_ms(int(time.time() * 1000)))
+            self._fields["first_token"] = self.record.duration_ms(int(time.time() * 1000))
         if not self._submitted:
             self._submit()
         return frame_id
