@@ -130,3 +130,10 @@ class Evidence:
     """What belongs to no run, such as a process that ended by itself."""
     gateways_work: bool = False
     """Whether each gateway has a worker inside it too."""
+
+    def backdate_last_words(self):
+        """A busy stand-in may read a request only after its sender has been killed."""
+        killed = {fault.target: fault.began for fault in self.faults if fault.kind == "kill"}
+        for run in self.runs.values():
+            for call in run.model_calls:
+                call.at = min(call.at, killed.get(call.process, math.inf))

@@ -4,8 +4,12 @@ from tests.chaos.effects import check_effects
 from tests.chaos.evidence import words_of
 
 
+def _delivered(run):
+    return next((callback.body for callback in run.callbacks if callback.accepted), None)
+
+
 def job_outcome(run):
-    body = next((callback.body for callback in run.callbacks if callback.accepted), None)
+    body = _delivered(run)
     return "unfinished" if body is None else body["error_class"] or body["status"].lower()
 
 
@@ -22,7 +26,7 @@ def check_job(run, causes):
     if outcome == "unfinished":
         yield "unfinished", "the receiver never took a result"
     else:
-        body, status = run.callbacks[0].body, run.answer_to("status") or {}
+        body, status = _delivered(run), run.answer_to("status") or {}
         if any(status.get(name) != body[name] for name in ("status", "result", "error_class")):
             yield "status-differs", f"the callback says {body}, and the status route {status}"
         if outcome == "completed":

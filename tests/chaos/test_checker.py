@@ -120,6 +120,7 @@ def test_a_changed_turn_breaks_its_rule(evidence, rule, change):
         ("unfinished", lambda job: job.callbacks.clear()),
         ("two-results", lambda job: again(job.callbacks, webhook_id="msg_2")),
         ("two-results", lambda job: again(job.callbacks, body=job.callbacks[0].body | {"status": "FAILED"})),
+        ("two-results", lambda job: job.callbacks.insert(0, Callback(4, "msg_1", {"result": None}, True, False))),
         ("unsigned", lambda job: again(job.callbacks, signed=False)),
         ("two-runs", lambda job: job.exchanges.append(job.exchanges[0])),
         ("early-receipt", lambda job: setattr(job.exchanges[0], "answered_at", 4)),

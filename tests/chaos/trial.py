@@ -57,6 +57,7 @@ async def play(fleet, evidence, seed, blows, flips, *, until=math.inf):
         await _finish({asyncio.create_task(look_back(each)): each for each in clients if not each.run.gave_up})
     evidence.keys = await asyncio.to_thread(fleet.read_keys)
     fleet.collect()
+    evidence.backdate_last_words()
 
 
 async def _follow_schedule(fleet, clients, blows, flips, until):
