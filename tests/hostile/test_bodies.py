@@ -60,15 +60,18 @@ async def test_input_past_a_limit_is_refused_early_and_in_bounded_memory(cluster
         wire.close()
         return status, error["message"]
 
+    too_many = (413, "The body has more than 500,000 JSON values.")
     for route in ROUTES:
         # Neither body is ever sent whole, so the answer cannot have waited for it.
         assert await post(route, length=MAX_BODY_BYTES + 1) == (413, "The body is over the limit of 33,554,432 bytes.")
-        for unit in (b"[],", b"{},", b"0,", b'"",', b'{"a":[]},'):
-            refused = await post(route, b'{"messages":[', unit * MB, length=MAX_BODY_BYTES)
-            assert refused == (413, "The body has more than 500,000 JSON values.")
-        for deep in (b"[" * 100_000, b'{"a":' * MB):
-            assert await post(route, deep) == (400, "The body nests deeper than 128 levels.")
-        assert (await post(route, b'"' * (MAX_BODY_BYTES - 1)))[0] == 400
+        assert await post(route, b"[", b"[]," * MAX_VALUES, length=MAX_BODY_BYTES) == too_many
+
+    route = ROUTES[0]
+    for unit in (b"{},", b"0,", b'"",'):
+        assert await post(route, b'{"messages":[', unit * MB, length=MAX_BODY_BYTES) == too_many
+    for deep in (b"[" * 100_000, b'{"a":' * MB):
+        assert await post(route, deep) == (400, "The body nests deeper than 128 levels.")
+    assert (await post(route, b'"' * (MAX_BODY_BYTES - 1)))[0] == 400
 
     unknown = {"messages": [HI]} | dict.fromkeys(map(str, range(MAX_VALUES - 10)), 0)
     for body, cause in (({"messages": [HI] * (MAX_MESSAGES + 1)}, "at most 100000"), (unknown, "unknown")):

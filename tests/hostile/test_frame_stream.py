@@ -81,8 +81,7 @@ async def one_run(stores, ref, chance):
 @pytest.mark.parametrize("seed", range(6))
 async def test_any_batching_and_any_resume_point_give_the_same_frames(redis_url, deployment, monkeypatch, seed):
     monkeypatch.setattr(stored_frames, "PAGE_BATCHES", [1, 3, 500][seed % 3])
-    monkeypatch.setattr(stored_frames, "PAGE_BYTES", room := [300, 2**18][seed % 2])
-    monkeypatch.setattr(reading, "BUFFER_BYTES", room)
+    monkeypatch.setattr(reading, "BUFFER_BYTES", [100, 2**18][seed % 2])
     async with open_store(redis_url, deployment) as here, open_store(redis_url, deployment) as there:
         runs = (one_run([here, there], RunRef(CHAT, "ada", f"r{n}"), random.Random(f"{seed}/{n}")) for n in range(RUNS))
         await asyncio.gather(*runs)
