@@ -8,6 +8,7 @@ from tests.support import INTERNAL_TOKEN, async_wait_until, user_token
 from turnkeep.contracts.dispatch import Decision
 from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.telemetry import Dispatched, Fault, FellBack
+from turnkeep.dispatch import chat_lane
 from turnkeep.dispatch.chat import chat_ref
 from turnkeep.store.claims import Claim
 from turnkeep.testing import Hold, Text
@@ -110,6 +111,18 @@ async def test_a_start_that_hung_and_later_goes_through_runs_nothing(serve, mode
     temporal_proxy.release()
     await async_wait_until(workflows.all_closed)
     assert len(model.calls("hi")) == 1
+
+
+async def test_a_burst_waits_at_the_door_and_hears_at_once_of_a_failed_start(serve, temporal_proxy, monkeypatch):
+    monkeypatch.setattr(chat_lane, "STARTS_AT_ONCE", 2)
+    chat = await serve(TEMPORAL_ADDRESS=temporal_proxy.address)
+    burst = await asyncio.gather(*(chat.turn("hi") for _ in range(8)))
+    assert {turn.outcome for turn in burst} == {"completed"}
+    temporal_proxy.hang()
+    burst = await asyncio.gather(*(chat.turn("hi") for _ in range(8)))
+    assert {turn.error["code"] for turn in burst} == {"start_failed"}
+    assert len(chat.service.emitted(Fault)) == 2, "only those that had passed the door tried Temporal"
+    temporal_proxy.heal()
 
 
 async def test_a_failed_start_closes_the_request_that_it_had_opened(serve, model, temporal_proxy):

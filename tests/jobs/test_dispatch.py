@@ -9,7 +9,7 @@ from tests.jobs.sending import ANSWER, RESULT, radar
 from tests.support import FaultProxy, async_wait_until
 from turnkeep.contracts.runs import RunRef
 from turnkeep.contracts.telemetry import Completed, FellBack
-from turnkeep.dispatch import jobs as intake
+from turnkeep.dispatch import door, job_lane
 from turnkeep.testing import Hold
 
 
@@ -166,8 +166,8 @@ async def test_an_input_that_fails_the_guard_runs_inline(serve, reason):
 
 
 async def test_a_burst_waits_before_its_claims_and_only_so_long(serve, temporal_address, monkeypatch):
-    monkeypatch.setattr(intake, "ADMISSIONS_AT_ONCE", 2)
-    monkeypatch.setattr(intake, "ADMISSION_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(job_lane, "STARTS_AT_ONCE", 2)
+    monkeypatch.setattr(door, "PATIENCE_SECONDS", 0.2)
     with FaultProxy(temporal_address) as temporal:
         temporal.hang()
         jobs = await serve(worker=False, TEMPORAL_ADDRESS=temporal.address)

@@ -31,6 +31,10 @@ class Refusal(TurnkeepError):
         self.details = details or {}
 
 
+def start_failed() -> Refusal:
+    return Refusal("start_failed", "The run could not be started. Send the same request again.", retry_after=1)
+
+
 class StoreUnavailable(TurnkeepError):
     """Redis did not answer, or cannot take writes. The command may or may not have run."""
 

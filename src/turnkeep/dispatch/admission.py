@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from turnkeep.contracts import endings
 from turnkeep.contracts.dispatch import Decision
-from turnkeep.contracts.errors import Refusal, StoreUnavailable
+from turnkeep.contracts.errors import Refusal, StoreUnavailable, start_failed
 from turnkeep.contracts.runs import RunRecord
 from turnkeep.contracts.tasks import Tasks
 from turnkeep.contracts.telemetry import Dispatched, Fault, FellBack, Telemetry
@@ -57,10 +57,12 @@ class Admission:
                 except GuardFailed as failure:
                     decision, guard_failure = replace(decision, path="inline"), failure
             try:
-                refusal = self.capacity.refusal(size, runs_here=start is None or lane.runs_workflows_here)
-                with nullcontext() if refusal else self.capacity.admitting():
-                    claimed = await self._claim(claim, decision, refusal, trace)
-                    admitted = await self._launch(lane, claim, claimed, start)
+                async with lane.door.passing() if start else nullcontext() as refusal:
+                    runs_here = start is None or lane.runs_workflows_here
+                    refusal = refusal or self.capacity.refusal(size, runs_here=runs_here)
+                    with nullcontext() if refusal else self.capacity.admitting():
+                        claimed = await self._claim(claim, decision, refusal, trace)
+                        admitted = await self._launch(lane, claim, claimed, start)
             except Refusal as refused:
                 self._report_refusal(claim, chosen, refused)
                 raise
@@ -92,6 +94,7 @@ class Admission:
         try:
             started = await lane.start_workflow(record, claim, start)
         except TemporalUnreachable as unreachable:
+            lane.door.turn_away()
             return Admitted(await self._give_up(record, claim, str(unreachable)), is_new=True)
 
         def confirm() -> Awaitable[object]:
@@ -114,7 +117,7 @@ class Admission:
             self.telemetry.emit(Fault(record.scope, "claim_cleanup_failed", str(error)))
             self._mend_later(lambda: self._void(claim))
         self.telemetry.emit(Fault(record.scope, "start_failed", cause))
-        raise Refusal("start_failed", "The run could not be started. Send the same request again.", retry_after=1)
+        raise start_failed()
 
     def _void(self, claim: Claim) -> Awaitable[RunRecord | None]:
         return self.store.claims.void(claim.ticket, conversation_id=claim.conversation_id)

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from turnkeep.contracts import endings
 from turnkeep.contracts.dispatch import Decision
@@ -10,6 +10,7 @@ from turnkeep.contracts.errors import StoreUnavailable
 from turnkeep.contracts.runs import RunRecord, Ticket
 from turnkeep.contracts.tasks import Tasks
 from turnkeep.contracts.workflows import CHAT_WORKFLOW, ChatWorkflowInputV1, Progress
+from turnkeep.dispatch.door import Door
 from turnkeep.dispatch.temporal import Start, StartedWorkflow, Temporal, TemporalUnreachable
 from turnkeep.flags import Resolver
 from turnkeep.runs.chat import ChatSurface
@@ -18,6 +19,8 @@ from turnkeep.runs.runner import Runner
 from turnkeep.store.claims import Claim
 from turnkeep.store.opened import Store
 from turnkeep.store.runs import REVISIT_MS
+
+STARTS_AT_ONCE = 32
 
 
 @dataclass(slots=True)
@@ -32,6 +35,7 @@ class ChatLane:
     runs_workflows_here: bool
     head_start: bool
     first_check_ms: int = REVISIT_MS
+    door: Door = field(default_factory=lambda: Door(STARTS_AT_ONCE))
     last_start_ran_here: bool = False
 
     def workflow_start(self, claim: Claim, decision: Decision) -> Start:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from turnkeep.app.radar import RADAR
 from turnkeep.contracts import endings
@@ -12,6 +12,7 @@ from turnkeep.contracts.errors import Refusal, StoreUnavailable
 from turnkeep.contracts.runs import RunRecord, Ticket
 from turnkeep.contracts.tasks import Tasks
 from turnkeep.contracts.workflows import JOB_WORKFLOW, JobProgress, JobWorkflowInputV1, RadarWorkflowInputV1
+from turnkeep.dispatch.door import Door
 from turnkeep.dispatch.temporal import Start, StartedWorkflow, Temporal
 from turnkeep.runs.jobs.execution import MAX_ATTEMPTS, Execution
 from turnkeep.runs.jobs.steps import CHECK_WORKFLOW_MS, JobSteps
@@ -20,6 +21,8 @@ from turnkeep.store.claims import Claim
 from turnkeep.store.writer import LEASE_MS
 
 SLOT_POLL_SECONDS = 0.2
+STARTS_AT_ONCE = 12
+"""Fewer than chat has, so that a burst leaves Temporal to the people who are waiting."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,7 @@ class JobLane:
     jitter_seconds: float
     inline_wait_seconds: float
     runs_workflows_here: bool = False
+    door: Door = field(default_factory=lambda: Door(STARTS_AT_ONCE))
 
     @property
     def first_check_ms(self) -> int:

@@ -1,18 +1,14 @@
 """Taking in a job, from a webhook, the app's back end or a schedule."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from turnkeep.contracts.errors import Refusal
 from turnkeep.contracts.runs import RunRecord
 from turnkeep.contracts.tasks import Tasks
-from turnkeep.dispatch.admission import Admission, Admitted
+from turnkeep.dispatch.admission import Admission
 from turnkeep.dispatch.job_lane import JobLane
 from turnkeep.runs.jobs.execution import Execution
-
-ADMISSIONS_AT_ONCE = 12
-"""A burst waits here, before its claims. Sent to Temporal all at once, its starts would time out, and chat's too."""
-ADMISSION_WAIT_SECONDS = 25
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +22,10 @@ class JobIntake:
     admission: Admission
     lane: JobLane
     background: Tasks
-    _door: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(ADMISSIONS_AT_ONCE))
 
     async def submit(self, execution: Execution, *, size: int, traceparent: str | None = None) -> Receipt:
         """Returns only once a workflow has the job or its result is delivered. Otherwise raises `Refusal`."""
-        admitted = await self._admit(execution, size, traceparent)
+        admitted = await self.admission.admit(self.lane, execution.claim(), size=size, traceparent=traceparent)
         record, steps = admitted.record, self.lane.steps
         if admitted.inline_run:
             await asyncio.wait([admitted.inline_run])  # a sender that hangs up cancels nothing
@@ -46,17 +41,6 @@ class JobIntake:
                 self.background.spawn(steps.deliverer.send(record))
         _require_safe(record)
         return Receipt(record, duplicate=not admitted.is_new)
-
-    async def _admit(self, execution: Execution, size: int, traceparent: str | None) -> Admitted:
-        try:
-            async with asyncio.timeout(ADMISSION_WAIT_SECONDS):
-                await self._door.acquire()
-        except TimeoutError:
-            raise Refusal("overloaded", "Too many jobs are arriving at once.", retry_after=15) from None
-        try:
-            return await self.admission.admit(self.lane, execution.claim(), size=size, traceparent=traceparent)
-        finally:
-            self._door.release()
 
 
 def _require_safe(record: RunRecord) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from turnkeep.contracts.dispatch import Decision
 from turnkeep.contracts.runs import RunRecord
+from turnkeep.dispatch.door import Door
 from turnkeep.dispatch.temporal import Start, StartedWorkflow
 from turnkeep.store.claims import Claim
 
@@ -20,6 +21,9 @@ class Lane(Protocol):
 
     async def gateway_died(self, record: RunRecord) -> None:
         """Deal with a run that was inline or not yet started, unless it has shown life since it was found overdue."""
+
+    @property
+    def door(self) -> Door: ...
 
     @property
     def first_check_ms(self) -> int:

@@ -3,7 +3,7 @@
 import asyncio
 
 from turnkeep.contracts import endings, frames
-from turnkeep.contracts.errors import Refusal, StoreUnavailable
+from turnkeep.contracts.errors import Refusal, StoreUnavailable, start_failed
 from turnkeep.contracts.outcomes import Transcript
 from turnkeep.contracts.runs import Ending, RunRef
 from turnkeep.runs.ending import Ender
@@ -59,7 +59,7 @@ class Reader:
         if page.phase is None:
             raise no_such_run()
         if page.phase == "void":  # the start that this request had joined has just failed
-            raise Refusal("start_failed", "The run could not be started. Send the same request again.", retry_after=1)
+            raise start_failed()
         if page.phase == "ended" and not page.has_frames:
             raise Refusal("frames_expired", "This run's stream has expired or was erased.")
         if first > page.frame_count and page.error_class != _STATE_LOST:
