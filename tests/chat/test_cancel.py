@@ -1,4 +1,10 @@
+import pytest
+
 from tests.support import async_wait_until
+from turnkeep.contracts.endings import CANCELLED
+from turnkeep.contracts.errors import FenceLost
+from turnkeep.contracts.outcomes import Transcript
+from turnkeep.dispatch.chat import chat_ref
 from turnkeep.testing import Hold, Reply, Text, ToolCall
 
 
@@ -40,3 +46,14 @@ async def test_cancelling_a_finished_run_changes_nothing(chat):
     stream = await chat.turn("hi")
     assert (await chat.cancel(stream.run_id))[1]["status"] == "completed"
     assert (await (await chat.resume(stream.run_id)).finish()).raw == stream.raw
+
+
+async def test_of_two_that_complete_a_sealed_run_only_one_shows_its_done(chat, model):
+    model.on("long", Text("a", Hold()))
+    stream = await (await chat.start("long")).until("text")
+    engine = chat.service.service.engine
+    sealed = await engine.parts.store.runs.seal(chat_ref("ada", stream.run_id), CANCELLED)
+    await engine.ender.complete(sealed)
+    with pytest.raises(FenceLost):
+        await engine.parts.store.fences.for_sealed(sealed).finish(CANCELLED.with_transcript(Transcript()))
+    assert (await stream.finish()).outcome == "cancelled"

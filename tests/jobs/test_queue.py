@@ -94,6 +94,8 @@ async def test_jitter_is_a_durable_sleep_and_a_plain_job_costs_one_activity(serv
     await jobs.run(radar())
     handle = await workflow_of(jobs)
     await handle.result()
+    runs = jobs.running.service.engine.parts.store.runs
+    assert [record.waited_ms async for record in runs.recent("radar")] == [500]
     events = (await handle.fetch_history()).events
     timers = [each.timer_started_event_attributes for each in events if each.HasField("timer_started_event_attributes")]
     assert [timer.start_to_fire_timeout.ToMilliseconds() for timer in timers] == [500]

@@ -61,17 +61,28 @@ class Pipe:
     def __init__(self, url: str) -> None:
         self._connection = bare_connection(url)
         self._queue: list[Request] = []
+        self._due = False
+        self._pause: asyncio.TimerHandle | None = None
         self._pump: asyncio.Task[None] | None = None
         self._wake: asyncio.Future[None] | None = None
         self.failed_at = float("-inf")
         """By the event loop's clock."""
+        self.pace = 0.0
+        """Seconds between round trips that carry only requests which can wait."""
 
-    def submit(self, request: Request) -> None:
+    def submit(self, request: Request, *, can_wait: bool = False) -> None:
         self._queue.append(request)
-        if self._wake and not self._wake.done():
-            self._wake.set_result(None)
-        elif self._pump is None:
+        if self._pump is None:
             self._pump = asyncio.create_task(self._run())
+        if not (can_wait and self._pause):
+            self._due = True
+            if self._wake and not self._wake.done():
+                self._wake.set_result(None)
+
+    def _end_pause(self) -> None:
+        self._pause = None
+        if self._queue:
+            self.submit(self._queue.pop())
 
     async def call(self, *command: Argument) -> Any:
         return await self._send(pack(command))
@@ -100,10 +111,12 @@ class Pipe:
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            if not self._queue:
+            if not self._due:
                 self._wake = loop.create_future()
                 await self._wake
-            requests, self._queue = self._queue, []
+            requests, self._queue, self._due = self._queue, [], False
+            if self.pace and not self._pause:
+                self._pause = loop.call_later(self.pace, self._end_pause)
             replies: list[Any] = []
             try:
                 await self._exchange(b"".join([request.command() for request in requests]), len(requests), replies)

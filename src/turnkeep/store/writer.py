@@ -1,6 +1,7 @@
 """The holder's side of a run: one ordered queue of frames and journal entries, written under the fence."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -121,6 +122,7 @@ class Writer:
             binding = result.transcript.binding
             values += [encode_message(each, record.ref.run_id, binding=binding) for each in result.transcript.messages]
         fields = self._fields | {"status": result.status, "bytes": self._bytes + sum(map(len, values))}
+        fields["finisher"] = secrets.token_hex(8)
         outcome, flat = await persistently(
             lambda: self._database.run_script(
                 scripts.FINISH,
@@ -161,7 +163,7 @@ class Writer:
     def _submit(self) -> None:
         if not (self._submitted or self._closing):
             self._submitted = True
-            self._database.pipe.submit(self)
+            self._database.pipe.submit(self, can_wait=True)
 
     def command(self) -> bytes:
         # A batch whose reply was lost is sent again as it was, so that the script can tell that it has landed.

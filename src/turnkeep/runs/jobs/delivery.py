@@ -88,8 +88,7 @@ class Deliverer:
             self.telemetry.emit(CallbackDelivered(record.scope, attempts))
         with suppress(TimeoutError, StoreUnavailable):
             await asyncio.wait_for(persistently(lambda: self._mark(record, "delivered", attempts)), NOTE_SECONDS)
-            if record.delivery_attempts:
-                await self.undelivered.remove(record.ref)
+            await self.undelivered.remove(record.ref)
         return replace(record, delivery="delivered", delivery_attempts=attempts)
 
     async def _note_failure(self, record: RunRecord, attempt: Attempt, error_class: str) -> RunRecord:
@@ -101,7 +100,10 @@ class Deliverer:
         if age_ms > LATE_MS and not terminal:
             self.telemetry.emit(Fault(record.scope, "result_undelivered", error_class))
         await self.undelivered.add(record.ref)
-        return await self._mark(record, "undelivered" if terminal else None, attempts, keep_seconds=KEEP_SECONDS)
+        marked = await self._mark(record, "undelivered" if terminal else None, attempts, keep_seconds=KEEP_SECONDS)
+        if marked.delivery == "delivered":  # by another process, meanwhile
+            await self.undelivered.remove(record.ref)
+        return marked
 
     async def _attempt(self, record: RunRecord, receiver: Receiver) -> Attempt:
         result, stored_input = await self.runs.result(record.ref), await self.runs.input(record.ref)

@@ -2,7 +2,10 @@
 -- ARGV: options, last batch of frames, result, then each message for the conversation.
 local stored = redis.call('HMGET', run, 'phase', 'fence', 'frames', 'entries', 'head', 'successor')
 local phase, fence, count, entries, head, successor = unpack(stored)
-if phase == 'ended' then return reply(fence == o.fence and 'finished' or 'fenced') end
+-- All who complete a sealed run share one fence, and only one of them has written these frames.
+if phase == 'ended' then
+  return reply(redis.call('HGET', run, 'finisher') == o.fields.finisher and 'finished' or 'fenced')
+end
 if not phase or tonumber(count) < o.frames_before or tonumber(entries) < o.entries then return reply('lost') end
 if fence ~= o.fence or tonumber(count) ~= o.frames_before then return reply('fenced') end
 
