@@ -9,6 +9,7 @@ from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+from temporalio.service import GrpcCompression
 
 from turnkeep.bootstrap.settings.core import CoreSettings
 from turnkeep.bootstrap.settings.runs import RunSettings
@@ -27,7 +28,14 @@ def temporal_link(core: CoreSettings) -> Temporal:
     except (RuntimeError, OSError, ValueError) as error:
         raise SetupError(f"Bad TEMPORAL_* settings: {error}") from None
     config["target_host"] = config.get("target_host", "").strip().removeprefix("http://") or LOCAL_TEMPORAL
-    connect = partial(Client.connect, **config, data_converter=pydantic_data_converter, runtime=_runtime())
+    # Payloads are mostly ids, and compressing them costs both ends more than it saves.
+    connect = partial(
+        Client.connect,
+        **config,
+        data_converter=pydantic_data_converter,
+        runtime=_runtime(),
+        grpc_compression=GrpcCompression.NONE,
+    )
     return Temporal(connect, core.deployment)
 
 

@@ -21,6 +21,8 @@ from turnkeep.store.opened import Store
 from turnkeep.store.runs import REVISIT_MS
 
 STARTS_AT_ONCE = 32
+HOPS_TO_THE_MODEL = 4
+"""Turns of the event loop that let a head start go out first, since the model takes longer than the start."""
 
 
 @dataclass(slots=True)
@@ -48,6 +50,8 @@ class ChatLane:
         self._expect(record, claim, head_start=self.head_start and self.last_start_ran_here)
         ran_here = False
         try:
+            for _ in range(HOPS_TO_THE_MODEL):
+                await asyncio.sleep(0)
             started = await self.temporal.start(start, eager=True)
             ran_here = started.runs_here
             return started

@@ -19,6 +19,8 @@ def create_api(routers: Iterable[APIRouter], *, cors_origins: Sequence[str]) -> 
         # The stock documentation pages load scripts from a CDN.
         docs_url=None,
         redoc_url=None,
+        # FastAPI's own would export exceptions' text, which can quote what a user wrote.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
         responses={"4XX": {"model": ErrorBody}, "5XX": {"model": ErrorBody}},
     )

@@ -17,6 +17,8 @@ from turnkeep.store.relay import Relay
 from turnkeep.store.runs import SEALED
 from turnkeep.store.writer import LEASE_MS, Writer
 
+RUNS_FOR_A_MILLISECOND = 25
+LONGEST_PACE_MS = 4
 RENEW_SECONDS = 1.0
 RECONNECT_SECONDS = 2.0
 """After an outage, how long holders get to renew before anyone may take their runs."""
@@ -77,12 +79,18 @@ class Fences:
         """Renew the lease, and look at once when the run is signalled."""
         ref = writer.record.ref
         self._held.add(writer)
+        self._set_pace()
         try:
             with self._relay.written_here(ref), self._relay.on_signal(ref, writer.renew):
                 yield
         finally:
             self._held.discard(writer)
+            self._set_pace()
             writer.abandon()
+
+    def _set_pace(self) -> None:
+        """A round trip costs more than the frames in it, so with many runs, a few milliseconds' worth share one."""
+        self._database.pipe.pace = min(len(self._held) // RUNS_FOR_A_MILLISECOND, LONGEST_PACE_MS) / 1000
 
     async def keep_renewing(self) -> None:
         while True:
