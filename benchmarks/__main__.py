@@ -15,7 +15,7 @@ from typing import Any
 
 import uvloop
 
-from benchmarks import operations, readers, turns
+from benchmarks import faults, operations, readers, turns
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -23,6 +23,7 @@ BENCHMARKS = {
     for each in (
         *(turns.steps, turns.conversations, turns.neighbours, turns.processes, turns.coalescing),
         *(readers.resume, readers.idle),
+        *(faults.recovery, faults.stopping, faults.latency),
         *(operations.jobs, operations.listings, operations.commands),
     )
 }

@@ -95,7 +95,7 @@ def test_cancel_ends_the_stream_and_runs_the_hook_and_telemetry_once(site, value
     tail = site.start_cli("tail", run, "--text")
     assert tail.stdout.readline() == "Model call 1\n"
     site.cli("cancel", run_id)
-    assert tail.communicate(timeout=60)[0] == "Answer: So far \nCancelled\n"
+    assert tail.stdout.read() == "Answer: So far \nCancelled\n"  # communicate() would skip what readline() buffered
 
     site.gateway.wait_for(lambda: completions(site.gateway, run_id) and f"hook ran: {run_id}" in site.gateway.logs)
     assert "Nothing was changed" in site.cli("cancel", run_id)

@@ -100,7 +100,7 @@ def _settle_memory() -> None:
     """A full collection walks every imported object and stalls all streams, so those are put out of its reach."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(10_000, 3, 3)
 
 
 async def _serve(app: App, settings: Settings, listener: socket.socket, has_worker: bool) -> None:

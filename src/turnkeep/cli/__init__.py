@@ -1,5 +1,6 @@
 """The `turnkeep` command. Each subcommand is a module with a `cli`, imported only when it runs."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -69,6 +70,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make much and free little, so collecting during them only slows start-up
     try:
         root(prog_name="turnkeep")
     except SetupError as error:

@@ -27,7 +27,7 @@ PERMANENT = re.compile(
 """The keys that may have no expiry. The test suite fails on any other."""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def escape(text: str) -> str:
     return quote(text, safe="")
 
@@ -121,7 +121,7 @@ class Keys:
         return ConversationKeys(record, *parts, listing=self.conversations(user_id))  # type: ignore[misc]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _run_keys(keys: Keys, ref: RunRef) -> RunKeys:
     shard = shard_of(ref.owner)
     owner = keys.user(ref.owner) if ref.is_chat else f"{keys.shard(shard)}:job:{ref.surface}:{escape(ref.owner)}"
