@@ -182,8 +182,8 @@ def problems(report, first):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, nargs="+", default=[200], help="Later sizes are compared with the first.")
-    parser.add_argument("--cap", type=int, default=20)
-    parser.add_argument("--model-seconds", type=float, default=0.2)
+    parser.add_argument("--cap", type=int, default=10)
+    parser.add_argument("--model-seconds", type=float, default=0.5)
     parser.add_argument("--keep", type=Path, help="A new folder in which to leave the data and logs.")
     options = parser.parse_args()
     isolate(os.environ)

@@ -7,6 +7,7 @@ import pytest
 from tests.jobs.conftest import BACK_END
 from tests.jobs.sending import ANSWER, RESULT, radar
 from tests.support import FaultProxy, async_wait_until
+from turnkeep.contracts.errors import StoreUnavailable
 from turnkeep.contracts.runs import RunRef
 from turnkeep.contracts.telemetry import Completed, FellBack
 from turnkeep.dispatch import door, job_lane
@@ -173,3 +174,21 @@ async def test_a_burst_waits_before_its_claims_and_only_so_long(serve, temporal_
         jobs = await serve(worker=False, TEMPORAL_ADDRESS=temporal.address)
         responses = await asyncio.gather(*(jobs.run(radar(execution_id=number)) for number in range(5)))
     assert sorted(map(refused, responses)) == ["overloaded"] * 3 + ["start_failed"] * 2
+
+
+@pytest.mark.parametrize("mishap", ["the claim is given up", "Redis does not answer"])
+async def test_a_start_that_could_not_be_confirmed_gets_no_202(serve, monkeypatch, mishap):
+    jobs = await serve(worker=False)
+    store = jobs.running.service.engine.parts.store
+    confirm = store.runs.confirm_start
+
+    async def too_late(record, *arguments, **options):
+        if mishap == "Redis does not answer":
+            raise StoreUnavailable
+        await store.claims.void(record.ticket)
+        return await confirm(record, *arguments, **options)
+
+    monkeypatch.setattr(store.runs, "confirm_start", too_late)
+    assert (await jobs.run(radar())).status_code == 503
+    monkeypatch.setattr(store.runs, "confirm_start", confirm)
+    assert (await jobs.until_taken(radar()))[-1] in (200, 202)

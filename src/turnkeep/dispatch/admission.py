@@ -97,16 +97,18 @@ class Admission:
             lane.door.turn_away()
             return Admitted(await self._give_up(record, claim, str(unreachable)), is_new=True)
 
-        def confirm() -> Awaitable[object]:
-            return self.store.runs.confirm_start(
-                record, started.run_id, due_ms=lane.first_check_ms, delay_ms=start.delay_ms
-            )
+        def confirm() -> Awaitable[RunRecord | None]:
+            due_ms = lane.first_check_ms
+            return self.store.runs.confirm_start(record, started.run_id, due_ms=due_ms, delay_ms=start.delay_ms)
 
         try:
-            await confirm()
+            confirmed = await confirm()
         except StoreUnavailable:
             self._mend_later(confirm)
-        return Admitted(replace(record, phase="started", workflow_run_id=started.run_id), is_new=True)
+            confirmed = record  # still unconfirmed, so a job's sender is asked to come again
+        if confirmed is None or confirmed.phase == "void" or confirmed.stem != record.stem:
+            raise start_failed()  # this gateway stalled for so long that its claim was given up
+        return Admitted(replace(confirmed, workflow_run_id=started.run_id), is_new=True)
 
     async def _give_up(self, record: RunRecord, claim: Claim, cause: str) -> RunRecord:
         """Void the token of a start that failed. If an executor has used it meanwhile, the start did go through."""
