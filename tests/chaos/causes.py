@@ -36,7 +36,8 @@ class Causes:
     def lost_track_of(self, call, runs):
         """A tool's outcome is unknown if its process stopped after the intent, which may be before the tool began."""
         if runs:
-            return self.stopped(runs[0].process, runs[0].at, self.ended)
+            first = runs[0]
+            return self.just_woke(first.process, first.at) or self.stopped(first.process, first.at, self.ended)
         asked = next((each.at for each in self._run.model_calls if each.serial == call.serial), self._began)
         return bool(self._stops(asked, self.ended))
 

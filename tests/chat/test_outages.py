@@ -94,20 +94,22 @@ async def test_turns_and_jobs_ride_out_a_30_s_temporal_outage(
         rival.wait_ready()
 
         async def outage(talking):
-            await handed_to_a_regular_activity(await Workflows.connect(temporal.address, f"{deployment}:chat"))
+            [begun] = await (await Workflows.connect(temporal.address, f"{deployment}:chat")).handles()
             temporal.kill()
             talking.release()
             await asyncio.sleep(30)
+            down_until = time.time_ns()
             await asyncio.to_thread(temporal.start)
-            [turn] = await (await Workflows.connect(temporal.address, f"{deployment}:chat")).handles()
+            turn = (await Workflows.connect(temporal.address, deployment)).client.get_workflow_handle(begun.id)
 
-            back_at = time.time()
+            async def workers_are_back():
+                pending = (await turn.describe()).raw_description.pending_activities
+                events = (await turn.fetch_history()).events
+                tasks = [each for each in events if each.HasField("workflow_task_started_event_attributes")]
+                heard = [*(each.last_heartbeat_time for each in pending), *(each.event_time for each in tasks)]
+                return any(at.ToNanoseconds() > down_until for at in heard)
 
-            async def heard_from():
-                [pending] = (await turn.describe()).raw_description.pending_activities
-                return pending.last_heartbeat_time.seconds > back_at
-
-            await async_wait_until(heard_from, 60, interval=0.5)
+            await async_wait_until(workers_are_back, 60, interval=0.5)
 
         await ride_out(gateways, model, ledger, callbacks, outage)
 
