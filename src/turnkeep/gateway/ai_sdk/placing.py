@@ -20,6 +20,7 @@ def place(request: UiRequest, branch: Sequence[StoredMessage], running: str | No
     stem = f"{index.tag(last)}-{_digest(question, request.context)}"
     regenerate = request.trigger == "regenerate-message"
 
+    parent: str | None
     messages, replaced = [question], None
     if known := index.find(last):
         parent, replaced = known.parent_id, known.run_id
